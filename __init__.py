@@ -1,0 +1,1 @@
+"""PeakScope: single-cell ATAC-seq analysis without code."""

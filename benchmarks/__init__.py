@@ -1,0 +1,1 @@
+"""PeakScope beside its peers. See docs/benchmarks.md."""

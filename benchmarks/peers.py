@@ -1,0 +1,66 @@
+"""The other tools, with their defaults. Each returns an embedding and its own figures."""
+
+import time
+from typing import Any
+
+import anndata
+import numpy as np
+from sklearn.preprocessing import normalize, scale
+from sklearn.utils.extmath import randomized_svd
+
+from peakscope.benchmarks.datasets import batch_column
+from peakscope.core.models.split import split_cells
+
+Result = tuple[np.ndarray, dict[str, Any]]
+
+
+def scvi_tools(data: anndata.AnnData, seed: int, epochs: int | None) -> Result:
+    """PeakVI in scvi-tools, on PeakScope's split. `epochs` cuts a run short, to time it."""
+    import lightning
+    import scvi
+
+    ends: list[float] = []
+
+    class Clock(lightning.Callback):
+        def on_train_epoch_end(self, *_: Any) -> None:
+            ends.append(time.perf_counter())
+
+    scvi.settings.seed = seed
+    training, validation = split_cells(data.n_obs, 0.1, seed)
+    start = time.perf_counter()
+    scvi.model.PEAKVI.setup_anndata(data, batch_key=batch_column(data))
+    model = scvi.model.PEAKVI(data)
+    model.train(
+        max_epochs=epochs or 500,
+        datasplitter_kwargs={"external_indexing": [training, validation, np.array([], int)]},
+        callbacks=[Clock()],
+        enable_progress_bar=False,
+    )
+    seconds = time.perf_counter() - start
+    losses = model.history["reconstruction_loss_validation"].to_numpy(float).ravel()
+    return model.get_latent_representation(), {
+        "seconds": seconds,
+        "epochs": len(ends),
+        "epoch_seconds": float(np.median(np.diff(ends))),
+        "validation_loss": float(losses.min()),
+        "seconds_to_best": ends[int(losses.argmin())] - start,
+    }
+
+
+def snapatac2(data: anndata.AnnData, seed: int, epochs: int | None) -> Result:
+    """SnapATAC2's spectral embedding, with rows scaled to length 1."""
+    import snapatac2 as snap
+
+    start = time.perf_counter()
+    snap.tl.spectral(data, features=None, random_state=seed)
+    return normalize(data.obsm["X_spectral"]), {"seconds": time.perf_counter() - start}
+
+
+def lsi(data: anndata.AnnData, seed: int, epochs: int | None) -> Result:
+    """Signac's recipe: log(TF × IDF × 10,000), then components 2 to 30, standardised."""
+    start = time.perf_counter()
+    weighted = normalize(data.X, "l1")
+    idf = data.n_obs / np.maximum(data.X.getnnz(axis=0), 1)
+    weighted.data = np.log1p(weighted.data * idf[weighted.indices] * 1e4).astype(np.float32)
+    components = randomized_svd(weighted, 30, n_iter=7, random_state=seed)[0]
+    return scale(components[:, 1:]), {"seconds": time.perf_counter() - start}

@@ -1,0 +1,1 @@
+"""The science, storage and command line. Nothing here imports Streamlit."""

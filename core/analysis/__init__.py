@@ -1,0 +1,1 @@
+"""Quality control, embeddings, differential tests, scores and simulation."""

@@ -1,0 +1,1 @@
+"""PeakVI and its trainer. Needs only torch, NumPy, SciPy, numba and safetensors."""

@@ -1,0 +1,109 @@
+"""The data as a model sees it: which peaks are open in each cell, and its covariates."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional
+
+from .device import spans
+
+
+class OpenPeaks:
+    """A binary sparse matrix that lives on a device. Entries whose `mask` is 0 don't count."""
+
+    def __init__(self, indptr: Tensor, indices: Tensor, mask: Tensor | None = None) -> None:
+        self.indptr, self.indices, self.mask = indptr, indices, mask
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_matrix, device: torch.device) -> "OpenPeaks":
+        dtype = torch.int32 if matrix.nnz < 2**31 else torch.int64
+        return cls(*(torch.as_tensor(a).to(device, dtype) for a in (matrix.indptr, matrix.indices)))
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return functional.embedding_bag(
+            self.indices, dense.contiguous(), self.indptr, mode="sum", per_sample_weights=self.mask, include_last_offset=True
+        )
+
+
+class Cells:
+    """Everything that training reads, put on the device once.
+
+    `counts` has no stored zeros and sorted indices. `categories` are integer codes, the batch
+    first. A panel is a set of measured peaks: `measured` has a row for each, and `panel` says
+    which one each cell was measured on.
+    """
+
+    def __init__(
+        self,
+        counts: sparse.csr_matrix,
+        *,
+        categories: Sequence[np.ndarray] = (),
+        numbers: Sequence[np.ndarray] = (),
+        measured: np.ndarray | None = None,
+        panel: np.ndarray | None = None,
+        device: torch.device | str = "cpu",
+    ) -> None:
+        self.device = torch.device(device)
+        self.count, self.peaks = counts.shape
+        self.matrix = sparse.csr_matrix(
+            (np.ones(counts.nnz, np.int8), counts.indices, counts.indptr), counts.shape
+        )
+        self.open = OpenPeaks.of(self.matrix, self.device)
+        self.measured = self.put(np.ones((1, self.peaks)) if measured is None else measured)
+        self.panel = self.put(np.zeros(self.count) if panel is None else panel, torch.int64)
+        self.shared = self.measured.amin(0)  # 1 for the peaks that every cell measured
+        self.log_depth = (self.open @ self.shared[:, None]).clamp(min=1).log()  # (cells, 1)
+        self.numbers = self.put(np.reshape(numbers, (len(numbers), self.count)).T)
+        self.categories = [
+            functional.one_hot(self.put(codes, torch.int64)).float()
+            for codes in categories
+            if codes.max() > 0
+        ]
+        self.covariates = torch.cat([self.numbers, *self.categories], 1)
+
+    def put(self, values: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
+        return torch.tensor(values, dtype=dtype).to(self.device)
+
+    def minibatches(self, rows: np.ndarray, size: int) -> Iterator["Minibatch"]:
+        """The rows in order, in near-equal parts of at most `size`, after one upload."""
+        on_device = self.put(rows, torch.int64)
+        parts = -(-len(rows) // size)
+        for span in spans(len(rows), -(-len(rows) // parts)):
+            yield Minibatch(self, on_device[span], rows[span])
+
+
+@dataclass
+class Minibatch:
+    cells: Cells
+    rows: Tensor
+    host_rows: np.ndarray
+
+    @cached_property
+    def covariates(self) -> Tensor:
+        return self.cells.covariates[self.rows]
+
+    @cached_property
+    def open(self) -> OpenPeaks:
+        """These rows of the matrix. Their size comes from the host, so a GPU need not stop."""
+        whole, on_host = self.cells.open, self.cells.matrix.indptr
+        total = int((on_host[self.host_rows + 1] - on_host[self.host_rows]).sum())
+        starts = whole.indptr[self.rows]
+        lengths = whole.indptr[self.rows + 1] - starts
+        indptr = functional.pad(lengths.cumsum(0), (1, 0))
+        places = (starts - indptr[:-1]).repeat_interleave(lengths, output_size=total)
+        places += torch.arange(total, device=places.device)
+        return OpenPeaks(indptr, whole.indices[places].long())
+
+    def dense(self) -> Tensor:
+        """(cells, peaks) booleans."""
+        size, device = len(self.rows), self.rows.device
+        owners = torch.arange(size, device=device).repeat_interleave(
+            self.open.indptr.diff(), output_size=len(self.open.indices)
+        )
+        flat = torch.zeros(size * self.cells.peaks, dtype=torch.bool, device=device)
+        return flat.index_fill_(0, owners * self.cells.peaks + self.open.indices, True).view(size, -1)

@@ -1,0 +1,83 @@
+"""PeakVI (Ashuach et al. 2022): P(peak j is open in cell i) = y_ij × l_i × r_j."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .cells import Cells, Minibatch, OpenPeaks
+from .encoders import K, PeakEncoder, SpectralEncoder
+from .layers import Blocks
+from .likelihood import Terms, reconstruction
+from .settings import Recipe
+
+
+class Loss(NamedTuple):
+    """Both summed over the minibatch."""
+
+    reconstruction: Tensor
+    kl: Tensor
+
+
+class PeakVI(nn.Module):
+    """Covariates are `numbers` numeric columns, followed by `levels` one-hot ones."""
+
+    def __init__(self, recipe: Recipe, peaks: int, numbers: int, levels: int) -> None:
+        super().__init__()
+        self.recipe, self.shape = recipe, {"peaks": peaks, "numbers": numbers, "levels": levels}
+        self.fast = recipe.preset == "fast"
+        covariates = numbers + levels
+
+        def told(first: bool, later: bool) -> list[slice]:
+            # As in scvi-tools, numbers enter a first layer only.
+            rest = slice(numbers, covariates) if later else slice(0, 0)
+            return [slice(0, covariates * first)] + [rest] * (recipe.layers - 1)
+
+        encode, inject = recipe.encode_covariates, recipe.inject_covariates
+        self.encoder: PeakEncoder | SpectralEncoder
+        if self.fast:
+            self.encoder = SpectralEncoder(recipe, peaks, told(encode, encode))
+        else:
+            self.encoder = PeakEncoder(recipe, peaks, told(encode, encode), told(encode, False))
+        self.decoder = Blocks(recipe.latent, recipe.hidden, told(inject or not self.fast, inject))
+        width = recipe.hidden + (recipe.latent + covariates) * self.fast
+        self.output = nn.Linear(width, peaks)
+        self.region_logits = nn.Parameter(torch.zeros(peaks))
+
+    def features(self, z: Tensor, covariates: Tensor) -> Tensor:
+        """What the last layer reads: y = sigmoid(output(features))."""
+        hidden = self.decoder(z, covariates)
+        return torch.cat([hidden * K.get("hs", 1.0), z * K.get("zs", 1.0), covariates * K.get("cs", 1.0)], 1) if self.fast else hidden
+
+    def loss(self, batch: Minibatch, dtype: torch.dtype) -> Loss:
+        mean, log_variance, log_cell_factor = self.encoder(batch)
+        z = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        terms = Terms(
+            self.features(z, batch.covariates),
+            self.output.weight,
+            self.output.bias,
+            log_cell_factor,
+            functional.logsigmoid(self.region_logits),
+        )
+        kl = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
+        return Loss(reconstruction(terms, batch, dtype), kl)
+
+    @torch.no_grad()
+    def warm_start(self, cells: Cells, rows: np.ndarray) -> None:
+        """Under `fast`, start z at the spectral components and each peak at its own frequency."""
+        if not isinstance(self.encoder, SpectralEncoder):
+            return
+        by_peak = OpenPeaks.of(cells.matrix.T.tocsr(), cells.device)
+        self.encoder.warm_start(cells, rows, by_peak)
+        fitted = torch.zeros(cells.count, 1, device=cells.device)
+        fitted[cells.put(rows, torch.int64)] = 1
+        factor = (cells.log_depth - self.encoder.full_log_depth).clamp(max=0).exp() * fitted
+        exposure = (functional.one_hot(cells.panel, len(cells.measured)) * factor).sum(0)
+        rate = ((by_peak @ fitted)[:, 0] + 0.5) / (exposure @ cells.measured + 1)
+        rate = rate.clamp(max=0.95)
+        region = (1 + rate) / 2  # near 0.5, yet with room for the peaks that are nearly always open
+        self.region_logits.copy_(region.logit())
+        self.output.bias.copy_((rate / region).logit())
+        self.output.weight.zero_()

@@ -1,0 +1,105 @@
+"""The settings of a model and its training. A preset is a set of defaults for them."""
+
+from dataclasses import dataclass, fields, replace
+from math import ceil, isqrt
+from typing import Any, Literal
+
+from ..errors import PeakScopeError
+
+Preset = Literal["fast", "paper"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """What a user can choose. `None` leaves the choice to the preset and the data's size."""
+
+    preset: Preset = "fast"
+    latent: int | None = None
+    hidden: int | None = None
+    layers: int | None = None
+    dropout: float | None = None
+    inject_covariates: bool = False  # into every layer of the decoder
+    encode_covariates: bool = False  # into the encoder too
+    epochs: int | None = None
+    patience: int | None = None  # epochs without a better validation loss before stopping
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    validation_share: float = 0.1
+    seed: int = 0
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in RANGES.items():
+            value = getattr(self, name)
+            if value is not None and not low <= value <= high:
+                raise PeakScopeError(f"The setting {name} must be from {low} to {high}: {value}.")
+
+    def resolve(self, cells: int, peaks: int) -> "Recipe":
+        """Fill in every open choice for a matrix of this size."""
+        chosen = {f.name: getattr(self, f.name) for f in fields(ModelSettings)}
+        chosen = {name: value for name, value in chosen.items() if value is not None}
+        if self.preset == "paper":
+            return Recipe(**_paper(peaks, self.hidden) | chosen)
+        return Recipe(**_fast(round(cells * (1 - self.validation_share)), self.batch_size) | chosen)
+
+
+RANGES: dict[str, tuple[float, float]] = {
+    "latent": (2, 128),
+    "hidden": (2, 2048),
+    "layers": (1, 8),
+    "dropout": (0, 0.9),
+    "epochs": (1, 10_000),
+    "patience": (1, 10_000),
+    "batch_size": (8, 4096),
+    "learning_rate": (1e-6, 1),
+    "weight_decay": (0, 1),
+    "validation_share": (0.01, 0.5),
+    "seed": (0, 2**31 - 1),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(ModelSettings):
+    """Settings with no choice left open. A run stores these."""
+
+    latent: int
+    hidden: int
+    layers: int
+    dropout: float
+    epochs: int
+    patience: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+
+
+def _paper(peaks: int, hidden: int | None) -> dict[str, Any]:
+    hidden = hidden or isqrt(peaks)
+    return {
+        "latent": max(2, isqrt(hidden)),
+        "hidden": hidden,
+        "layers": 2,
+        "dropout": 0.1,
+        "epochs": 500,
+        "patience": 50,
+        "batch_size": 128,
+        "learning_rate": 1e-4,
+        "weight_decay": 1e-3,
+    }
+
+
+def _fast(training_cells: int, batch_size: int | None) -> dict[str, Any]:
+    batch_size = batch_size or 128
+    epochs = max(8, ceil(150 / ceil(training_cells / batch_size)))
+    return {
+        "latent": 16,
+        "hidden": 64,
+        "layers": 1,
+        "dropout": 0.0,
+        "epochs": epochs,
+        "patience": 50,
+        "batch_size": batch_size,
+        "learning_rate": 1e-2,
+        "weight_decay": 0.0,
+    }

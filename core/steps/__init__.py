@@ -1,0 +1,1 @@
+"""The verbs: the only way that pages, the command line and jobs change a project."""

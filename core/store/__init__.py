@@ -1,0 +1,1 @@
+"""Projects, runs, comparisons and jobs on disk."""
