@@ -3,7 +3,7 @@
 import importlib
 import json
 import os
-import resource
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,8 +44,9 @@ def _run(method: str, matrix: str, stem: str, seed: int, epochs: int | None) -> 
     module, function = method.split(".")
     run = getattr(importlib.import_module(f"peakscope.benchmarks.{module}"), function)
     latent, figures = run(anndata.read_h5ad(matrix), seed, epochs)
-    unit = 1 if sys.platform == "darwin" else 1024
-    figures["peak_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+    # Linux only. getrusage would report the parent's peak, which a child inherits.
+    peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    figures["peak_gb"] = int(peak_kb) * 1024 / 1e9
     np.save(f"{stem}.npy", latent)
     Path(f"{stem}.json").write_text(json.dumps(figures))
 

@@ -70,10 +70,10 @@ class Fitted:
     def region_factor(self) -> np.ndarray:
         return self.model.region_logits.sigmoid().numpy()
 
-    def accessibility(self, peaks: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def accessibility(self, rows: np.ndarray | slice, peaks: np.ndarray | slice) -> np.ndarray:
         """Denoised y, (cells, peaks), with every cell decoded under the mean covariates."""
-        covariates = self.covariates.mean(0).expand_as(self.covariates)
-        features = self.model.features(self.posterior.mean, covariates)
+        z = self.posterior.mean[rows]
+        features = self.model.features(z, self.covariates.mean(0).expand(len(z), -1))
         output = self.model.output
         return torch.addmm(output.bias[peaks], features, output.weight[peaks].T).sigmoid_().numpy()
 

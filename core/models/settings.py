@@ -1,6 +1,6 @@
 """The settings of a model and its training. A preset is a set of defaults for them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from math import ceil, isqrt
 from typing import Any, Literal
 
@@ -31,9 +31,7 @@ class ModelSettings:
 
     def __post_init__(self) -> None:
         for name, (low, high) in RANGES.items():
-            value = getattr(self, name)
-            if value is not None and not low <= value <= high:
-                raise PeakScopeError(f"The setting {name} must be from {low} to {high}: {value}.")
+            check_range(name, getattr(self, name), low, high)
 
     def resolve(self, cells: int, peaks: int) -> "Recipe":
         """Fill in every open choice for a matrix of this size."""
@@ -42,6 +40,11 @@ class ModelSettings:
         if self.preset == "paper":
             return Recipe(**_paper(peaks, self.hidden) | chosen)
         return Recipe(**_fast(round(cells * (1 - self.validation_share)), self.batch_size) | chosen)
+
+
+def check_range(name: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise PeakScopeError(f"The setting {name!r} must be from {low} to {high}, not {value}.")
 
 
 RANGES: dict[str, tuple[float, float]] = {

@@ -1,0 +1,68 @@
+"""Columns of the cell table: which hold groups, and picking cells by their values."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from natsort import natsorted
+
+from ..errors import PeakScopeError
+
+MOST_GROUPS = 200
+MOST_NUMBERED_GROUPS = 60
+MEASURES = ("open_peaks", "cell_factor")
+OUR_COLUMNS = ("leiden", *MEASURES)
+
+
+def column(cells: pd.DataFrame, name: str) -> pd.Series:
+    if name not in cells:
+        raise PeakScopeError(f"There is no column {name!r}. The columns are: {_some(list(cells))}.")
+    return cells[name]
+
+
+def as_groups(values: pd.Series) -> pd.Series:
+    """The values as text categories in natural order. Empty text is no value."""
+    codes, distinct = pd.factorize(values)
+    names = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in distinct]
+    order = pd.Index(natsorted(set(names) - {""}), dtype=object)
+    codes = np.append(order.get_indexer(names), -1)[codes]
+    return pd.Series(pd.Categorical.from_codes(codes, order), values.index, name=values.name)
+
+
+def holds_groups(values: pd.Series) -> bool:
+    """Whether a column sorts cells into groups, as text and a few whole numbers do."""
+    if values.dtype.kind not in "iuf":
+        return 0 < values.nunique() <= MOST_GROUPS
+    distinct = values.dropna().unique()
+    whole = bool((distinct % 1 == 0).all()) and values.name not in MEASURES
+    return whole and 0 < len(distinct) <= MOST_NUMBERED_GROUPS
+
+
+def group_columns(cells: pd.DataFrame) -> list[str]:
+    """Columns with at least two groups."""
+    return [name for name in cells if holds_groups(cells[name]) and cells[name].nunique() > 1]
+
+
+def number_columns(cells: pd.DataFrame) -> list[str]:
+    return [name for name in cells if cells[name].dtype.kind in "iuf" and cells[name].nunique() > 1]
+
+
+def label_column(cells: pd.DataFrame) -> str | None:
+    """The column that holds cell types, going by its name."""
+    pattern = re.compile(r"(?i)cell[ _.]?types?|labels?|annotations?")
+    return next(filter(pattern.fullmatch, group_columns(cells)), None)
+
+
+def having(cells: pd.DataFrame, name: str, wanted: Sequence[str]) -> np.ndarray:
+    """Which cells have one of these values. A value that no cell has is an error."""
+    groups = as_groups(column(cells, name))
+    present = list(groups.cat.categories)
+    for value in wanted:
+        if value not in present:
+            raise PeakScopeError(f"No cell has {name} = {value!r}. Its values are: {_some(present)}.")
+    return groups.isin(wanted).to_numpy()
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:40]) + (f" and {len(names) - 40:,} more" if len(names) > 40 else "")

@@ -1,0 +1,127 @@
+"""PeakVI's test of differential accessibility between two groups of cells."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..errors import PeakScopeError
+from .columns import as_groups, column, having
+from .counts import Counts
+from .settings import Contrast
+
+if TYPE_CHECKING:
+    from ..models.fitted import Fitted
+
+FEWEST_CELLS = 10
+LEAST_SHARED = 0.1  # groups whose batches overlap less than this coincide with the batches
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`table` has a row per tested peak, strongest evidence first. `cautions` qualify it."""
+
+    table: pd.DataFrame
+    cells_a: pd.Index
+    cells_b: pd.Index
+    cautions: list[str]
+
+
+def choose_groups(cells: pd.DataFrame, contrast: Contrast) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of A and of B."""
+    if both := sorted(set(contrast.a) & set(contrast.b)):
+        raise PeakScopeError(f"{both[0]!r} is in both groups. A cell can be on one side only.")
+    eligible = as_groups(column(cells, contrast.by)).notna().to_numpy()
+    for name, value in contrast.within.items():
+        eligible = eligible & having(cells, name, [value])
+    in_a = having(cells, contrast.by, contrast.a)
+    in_b = having(cells, contrast.by, contrast.b) if contrast.b else ~in_a
+    groups = np.flatnonzero(in_a & eligible), np.flatnonzero(in_b & eligible)
+    for side, name, rows in zip("AB", contrast.names, groups, strict=True):
+        if len(rows) < FEWEST_CELLS:
+            raise PeakScopeError(
+                f"Group {side} ({name}) has {len(rows)} cells. The test needs {FEWEST_CELLS} or more."
+            )
+    return groups
+
+
+def compare(
+    fitted: "Fitted",
+    cells: pd.DataFrame,
+    peaks: pd.Index,
+    counts: Counts,
+    contrast: Contrast,
+    corrected: Sequence[str],
+) -> Comparison:
+    """Test every peak that both groups measured. A positive effect is more open in A.
+
+    `cells` and `peaks` are the model's, in its order, and `counts` holds at least those.
+    `corrected` names the categorical columns whose effects the model took out.
+    """
+    a, b = choose_groups(cells, contrast)
+    rng = np.random.default_rng(contrast.seed)
+    pairs = np.column_stack([rng.choice(a, contrast.pairs), rng.choice(b, contrast.pairs)])
+    conditions = rng.choice(np.concatenate([a, b]), contrast.pairs)
+    mean_a, mean_b, above, below = fitted.tally(pairs, conditions, contrast.delta, contrast.seed)
+    rules = {"either": np.maximum(above, below), "two-sided": above + below, "greater": above}
+    probability = rules[contrast.rule]
+    finite = probability.clip(0.5 / contrast.pairs, 1 - 0.5 / contrast.pairs)
+    observed_a, observed_b = (_share_open(counts, cells.index[rows], peaks) for rows in (a, b))
+    confounders = [name for name in corrected if _coincide(cells[name], a, b)]
+    table = pd.DataFrame(
+        {
+            "peak": peaks,
+            "effect": mean_a - mean_b,
+            "significant": False,
+            "test": "peakvi",
+            "probability": probability,
+            "bayes_factor": np.log(finite / (1 - finite)),
+            "estimated_a": mean_a,
+            "estimated_b": mean_b,
+            "observed_a": observed_a,
+            "observed_b": observed_b,
+            "confounded": bool(confounders),
+        }
+    ).dropna()
+    table = table.iloc[np.lexsort((-table["effect"].abs(), -table["probability"]))]
+    table["significant"] = call_peaks(table["probability"].to_numpy(), contrast.fdr)
+
+    cautions = [
+        f"Confounded: A and B have almost no value of {name} in common, and the model took out the "
+        f"differences between those values. Real differences may have gone with them, so few or no "
+        "significant peaks does not mean that the groups are alike."
+        for name in confounders
+    ]
+    if "sample" in cells and "sample" not in confounders and _coincide(cells["sample"], a, b):
+        cautions.append(
+            "A and B come from different samples. This test compares cells, so it cannot tell a "
+            "difference between conditions from one between these particular samples."
+        )
+    if untested := len(peaks) - len(table):
+        cautions.append(f"{untested:,} peaks were not tested, because one group did not measure them.")
+    return Comparison(table.reset_index(drop=True), cells.index[a], cells.index[b], cautions)
+
+
+def call_peaks(probability: np.ndarray, fdr: float) -> np.ndarray:
+    """The most probable peaks whose mean chance of being false is at most `fdr`.
+
+    Peaks with equal probabilities are called together or not at all.
+    """
+    levels, sizes = (part[::-1] for part in np.unique(probability, return_counts=True))
+    called = levels[((1 - levels) * sizes).cumsum() / sizes.cumsum() <= fdr]
+    return probability >= called.min(initial=np.inf)
+
+
+def _share_open(counts: Counts, cells: pd.Index, peaks: pd.Index) -> np.ndarray:
+    """Among the cells that measured each peak; missing where too few did."""
+    rows, columns = counts.cells.index.get_indexer(cells), counts.peaks.index.get_indexer(peaks)
+    measured = counts.measured_in(rows)[columns]
+    return counts.open_in(rows)[columns] / np.where(measured >= FEWEST_CELLS, measured, np.nan)
+
+
+def _coincide(values: pd.Series, a: np.ndarray, b: np.ndarray) -> bool:
+    groups = as_groups(values)
+    shares = [groups.iloc[rows].value_counts(normalize=True, sort=False) for rows in (a, b)]
+    return bool(np.minimum(*shares).sum() < LEAST_SHARED)

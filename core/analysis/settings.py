@@ -1,0 +1,87 @@
+"""What a user can choose for a fit and for a comparison. Importing this loads nothing heavy."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import pydantic
+
+from ..errors import PeakScopeError
+from ..models.settings import ModelSettings, check_range
+
+Settings = TypeVar("Settings")
+STRICT = pydantic.with_config(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+@STRICT
+@dataclass(frozen=True, kw_only=True)
+class FitSettings(ModelSettings):
+    """The model's settings, and the columns whose effects it takes out."""
+
+    batch: str | None = None
+    categorical_covariates: tuple[str, ...] = ()
+    numeric_covariates: tuple[str, ...] = ()
+
+    @property
+    def categories(self) -> list[str]:
+        names = (self.batch, *self.categorical_covariates)
+        return list(dict.fromkeys(name for name in names if name is not None))
+
+
+@STRICT
+@dataclass(frozen=True, kw_only=True)
+class Contrast:
+    """Two groups of cells, and how to test them. Without `b`, B is every other cell with a value."""
+
+    by: str
+    a: tuple[str, ...]
+    b: tuple[str, ...] = ()
+    within: dict[str, str] = field(default_factory=dict)
+    rule: Literal["either", "two-sided", "greater"] = "either"
+    delta: float = 0.05
+    fdr: float = 0.05
+    pairs: int = 5000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_range("delta", self.delta, 0, 0.9)
+        check_range("fdr", self.fdr, 0.0001, 0.5)
+        check_range("pairs", self.pairs, 100, 100_000)
+        check_range("seed", self.seed, 0, 2**31 - 1)
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """What to call A and B."""
+        kind = "cluster " if self.by == "leiden" else ""
+        a, b = (kind + " + ".join(values) for values in (self.a, self.b))
+        return a, b if self.b else "all other cells"
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        values = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise PeakScopeError(f"{path.name} is not valid JSON: {error}.") from error
+    if not isinstance(values, dict):
+        raise PeakScopeError(f"{path.name} must hold one JSON object.")
+    return values
+
+
+def parse_settings(kind: type[Settings], values: dict[str, Any]) -> Settings:
+    """Build settings from JSON-like values, or say which one is wrong."""
+    try:
+        return _adapter(kind).validate_python(values)  # type: ignore[arg-type]
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        name = ".".join(map(str, fault["loc"]))
+        if fault["type"] == "unexpected_keyword_argument":
+            known = ", ".join(getattr(kind, "__dataclass_fields__", ()))
+            raise PeakScopeError(f"There is no setting {name!r}. The settings are: {known}.") from None
+        raise PeakScopeError(f"The setting {name!r} is not valid: {fault['msg']}.") from None
+
+
+@cache
+def _adapter(kind: type) -> pydantic.TypeAdapter:
+    return pydantic.TypeAdapter(kind)

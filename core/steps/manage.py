@@ -1,0 +1,79 @@
+"""Housekeeping that takes no time: projects' names, and removing files and runs."""
+
+from ..errors import PeakScopeError
+from ..store.files import discard
+from ..store.jobs import active_job
+from ..store.project import Manifest, Project, free_folder
+
+LONGEST_NAME = 100
+
+
+def create_project(name: str) -> Project:
+    project = Project(free_folder(name))
+    project.create(_checked(name))
+    return project
+
+
+def rename_project(project: Project, name: str) -> None:
+    """The folder keeps its name, so links and scripts that use it go on working."""
+    with project.editing() as manifest:
+        manifest.name = _checked(name)
+
+
+def delete_project(project: Project) -> None:
+    _require_idle(project)
+    project.delete()
+
+
+def activate_run(project: Project, id: str) -> None:
+    from ..store.runs import open_run
+
+    with project.editing() as manifest:
+        manifest.active_run = open_run(project, id).id
+
+
+def delete_run(project: Project, id: str) -> None:
+    """With its comparisons. If it was active, the newest other run becomes so."""
+    from ..store.runs import open_run, run_ids
+
+    with project.editing() as manifest:
+        discard(open_run(project, id).folder)
+        if manifest.active_run == id:
+            manifest.active_run = next(iter(run_ids(project)), None)
+        prune_cache(project, manifest)
+
+
+def remove_source(project: Project, id: str) -> None:
+    """Take out an imported file that no run was trained on."""
+    from ..store.dataset import source_file
+    from ..store.runs import open_run, run_ids
+
+    _require_idle(project)
+    with project.editing() as manifest:
+        if users := [r for r in run_ids(project) if id in open_run(project, r).record.sources]:
+            raise PeakScopeError(f"This file was used to train {', '.join(users)}. Delete that first.")
+        manifest.sources = [source for source in manifest.sources if source.id != id]
+    discard(source_file(project, id))
+    prune_cache(project, manifest)
+
+
+def prune_cache(project: Project, manifest: Manifest) -> None:
+    """Remove merged counts that neither the project nor a run reads."""
+    from ..store.dataset import cache_folder
+    from ..store.runs import open_run, run_ids
+
+    lists = [manifest.source_ids, *(open_run(project, r).record.sources for r in run_ids(project))]
+    for folder in set(project.folder.glob("cache/[!.]*")) - {cache_folder(project, s) for s in lists}:
+        discard(folder)
+
+
+def _checked(name: str) -> str:
+    name = " ".join(name.split())
+    if not 0 < len(name) <= LONGEST_NAME:
+        raise PeakScopeError(f"Give the project a name of 1 to {LONGEST_NAME} characters.")
+    return name
+
+
+def _require_idle(project: Project) -> None:
+    if active_job(project):
+        raise PeakScopeError("This project is busy. Stop its work, or wait for it, and try again.")

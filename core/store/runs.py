@@ -1,0 +1,145 @@
+"""Runs: a training's settings, history, weights, embedding and clusters."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from natsort import natsorted
+from scipy import sparse
+
+from ..analysis.columns import as_groups
+from ..errors import PeakScopeError
+from .dataset import Dataset, open_dataset
+from .files import atomic, atomic_folder, read_json, write_json
+from .project import Project
+
+if TYPE_CHECKING:
+    from ..models.fitted import Fitted
+
+
+@dataclass
+class RunRecord:
+    """run.json. `settings` repeat the run, and `recipe` has what the preset filled in."""
+
+    created: str
+    settings: dict[str, Any]
+    recipe: dict[str, Any]
+    corrected: list[str]
+    sources: list[str]
+    cells: int
+    peaks: int
+    device: str
+    versions: dict[str, str]
+    history: list[dict[str, float]]
+    training_seconds: float
+    validation_loss: float
+    scored_by: dict[str, str | None]
+    scores: dict[str, float]
+    faults: list[str]
+    resolution: float  # of the clusters in use
+
+
+class Run:
+    """All but the resolution is fixed, and is read from disk once."""
+
+    def __init__(self, project: Project, id: str) -> None:
+        self.project, self.id = project, id
+        self.folder = project.folder / "runs" / id
+
+    @property
+    def record(self) -> RunRecord:
+        return RunRecord(**read_json(self.folder / "run.json"))
+
+    @property
+    def dataset(self) -> Dataset:
+        return open_dataset(self.project, self.record.sources)
+
+    @cached_property
+    def fitted(self) -> "Fitted":
+        from ..models.fitted import Fitted
+
+        return Fitted.load(self.folder / "model.safetensors")
+
+    @cached_property
+    def embedding(self) -> pd.DataFrame:
+        """`umap_1`, `umap_2` and `cell_factor` of the run's cells, in the model's order."""
+        return pd.read_parquet(self.folder / "cells.parquet")
+
+    @cached_property
+    def peaks(self) -> pd.Index:
+        return pd.read_parquet(self.folder / "peaks.parquet").index
+
+    @cached_property
+    def graph(self) -> sparse.csr_matrix:
+        return sparse.load_npz(self.folder / "neighbours.npz")
+
+    @cached_property
+    def _metadata(self) -> pd.DataFrame:
+        return self.dataset.counts.cells.loc[self.embedding.index]
+
+    def cells(self) -> pd.DataFrame:
+        """The run's cells, with `leiden`, their metadata and `cell_factor`."""
+        clusters = pd.Series(np.load(clusters_file(self.folder, self.record.resolution)))
+        cells = self._metadata.assign(cell_factor=self.embedding["cell_factor"])
+        cells.insert(0, "leiden", as_groups(clusters).array)
+        return cells
+
+    def cautions(self) -> list[str]:
+        """Says so if the cells or peaks that pass QC now are not the run's."""
+        manifest = self.project.read()
+        if manifest.source_ids == self.record.sources:
+            counts, (rows, peaks) = self.dataset.counts, self.dataset.passing(manifest)
+            same_cells = counts.cells.index[rows].equals(self.embedding.index)
+            if same_cells and counts.peaks.index[peaks].equals(self.peaks):
+                return []
+        return [f"The samples or quality thresholds have changed since {self.id}. Train again to use them."]
+
+    def use_resolution(self, resolution: float) -> None:
+        write_json(self.folder / "run.json", asdict(self.record) | {"resolution": resolution})
+
+
+def clusters_file(run_folder: Path, resolution: float) -> Path:
+    return run_folder / f"leiden-{resolution:g}.npy"
+
+
+def save_clusters(run_folder: Path, resolution: float, clusters: np.ndarray) -> None:
+    with atomic(clusters_file(run_folder, resolution)) as draft:
+        np.save(draft, clusters)
+
+
+@contextmanager
+def new_run(project: Project) -> Iterator[tuple[str, Path]]:
+    """Yield an id that was never used, and a folder to fill. The finished run becomes active."""
+    with project.editing() as manifest:
+        manifest.runs_started += 1
+        id = f"run-{manifest.runs_started}"
+    with atomic_folder(project.folder / "runs" / id) as draft:
+        yield id, draft
+    with project.editing() as manifest:
+        manifest.active_run = id
+
+
+def run_ids(project: Project) -> list[str]:
+    """The newest first."""
+    return natsorted((p.parent.name for p in project.folder.glob("runs/run-*/run.json")), reverse=True)
+
+
+def open_run(project: Project, id: str | None = None) -> Run:
+    """The named run, or the active one."""
+    ids = run_ids(project)
+    if not ids:
+        raise PeakScopeError("This project has no trained model yet. Train one first.")
+    id = id or project.read().active_run or ids[0]
+    if id not in ids:
+        raise PeakScopeError(f"There is no run {id!r}. The runs are: {', '.join(ids)}.")
+    return _opened(project, id, (project.folder / "runs" / id / "cells.parquet").stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=8)
+def _opened(project: Project, id: str, made: int) -> Run:
+    return Run(project, id)
