@@ -31,6 +31,8 @@ class Comparison:
 
 def choose_groups(cells: pd.DataFrame, contrast: Contrast) -> tuple[np.ndarray, np.ndarray]:
     """The rows of A and of B."""
+    if not contrast.a:
+        raise PeakScopeError("Group A is empty. Name at least one value for it.")
     if both := sorted(set(contrast.a) & set(contrast.b)):
         raise PeakScopeError(f"{both[0]!r} is in both groups. A cell can be on one side only.")
     eligible = as_groups(column(cells, contrast.by)).notna().to_numpy()

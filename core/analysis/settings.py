@@ -1,12 +1,13 @@
 """What a user can choose for a fit and for a comparison. Importing this loads nothing heavy."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import pydantic
+from natsort import natsorted
 
 from ..errors import PeakScopeError
 from ..models.settings import ModelSettings, check_range
@@ -46,6 +47,8 @@ class Contrast:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for side in "ab":  # so that the same groups are equal however they were listed
+            object.__setattr__(self, side, tuple(natsorted(set(getattr(self, side)))))
         check_range("delta", self.delta, 0, 0.9)
         check_range("fdr", self.fdr, 0.0001, 0.5)
         check_range("pairs", self.pairs, 100, 100_000)
@@ -57,6 +60,15 @@ class Contrast:
         kind = "cluster " if self.by == "leiden" else ""
         a, b = (kind + " + ".join(values) for values in (self.a, self.b))
         return a, b if self.b else "all other cells"
+
+    @property
+    def title(self) -> str:
+        """The groups, and whatever is not at its default."""
+        usual = asdict(Contrast(by=self.by, a=self.a, b=self.b, within=self.within))
+        details = [] if self.by == "leiden" else [f"by {self.by}"]
+        details += [f"{name} = {value}" for name, value in self.within.items()]
+        details += [f"{name} {value}" for name, value in asdict(self).items() if value != usual[name]]
+        return " against ".join(self.names) + (f" ({', '.join(details)})" if details else "")
 
 
 def read_settings(path: Path) -> dict[str, Any]:

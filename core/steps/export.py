@@ -60,6 +60,7 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
             append_dense_layer(draft, "denoised", data.shape, blocks)
     return {
         "out": str(out),
+        "run": run and run.id,
         "cells": data.n_obs,
         "peaks": data.n_vars,
         "notes": notes,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..analysis.qc import call_cells
 from ..analysis.settings import STRICT
 from ..errors import PeakScopeError
 from ..models.settings import check_range
@@ -18,10 +19,17 @@ class Settings:
 
     open_peaks: dict[str, tuple[int, int | None]] = field(default_factory=dict)
     min_cells: int | None = None
+    defaults: bool = False  # first go back to the thresholds that follow from the data
 
 
 def run(project: Project, settings: Settings, progress: Progress) -> dict[str, Any]:
     with project.editing() as manifest:
+        dataset = open_dataset(project, manifest.source_ids)
+        if settings.defaults:
+            manifest.min_cells = None
+            for number, source in enumerate(manifest.sources):
+                source.min_open = call_cells(dataset.open_peaks[dataset.source == number]).min_open
+                source.max_open = None
         sources = {source.name: source for source in manifest.sources}
         for name, (low, high) in settings.open_peaks.items():
             if name not in sources:
@@ -31,7 +39,7 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
             sources[name].min_open, sources[name].max_open = low, high
         check_range("min_cells", settings.min_cells, 1, 10**9)
         manifest.min_cells = settings.min_cells or manifest.min_cells
-        rows, peaks = open_dataset(project, manifest.source_ids).passing(manifest)
+        rows, peaks = dataset.passing(manifest)
     return {
         "cells_passing_qc": len(rows),
         "peaks_passing_qc": int(peaks.sum()),

@@ -20,6 +20,11 @@ class SavedComparison:
     resolution: float  # of the clusters that `contrast` may name
     folder: Path
 
+    def holds_for(self, run: Run) -> bool:
+        """False if it names clusters, and the run's clusters are now others."""
+        by_cluster = "leiden" in (self.contrast.by, *self.contrast.within)
+        return not by_cluster or self.resolution == run.record.resolution
+
     def load(self) -> Comparison:
         return _load(self.folder)
 

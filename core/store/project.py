@@ -109,6 +109,11 @@ class Project:
             yield manifest
             write_json(self.folder / MANIFEST, asdict(manifest))
 
+    def last_changed(self) -> float:
+        """When its files, thresholds, runs or clusters last changed."""
+        records = [self.folder / MANIFEST, *self.folder.glob("runs/run-*/run.json")]
+        return max(path.stat().st_mtime for path in records)
+
     def delete(self) -> None:
         self.read()
         discard(self.folder)

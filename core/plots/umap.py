@@ -1,0 +1,105 @@
+"""The UMAP, coloured by groups or by a number."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from .style import GREY, LABEL_BOX, as_text, colours_for, figure
+
+MOST_POINTS = 100_000
+MOST_NAMED = 60
+SIGNAL_SCALE = [[0, "rgba(150,155,163,0.35)"], [0.4, "#f2b01e"], [1, "#c8321e"]]
+NO_VALUE = "no value"
+
+
+def drawn_rows(cells: int) -> np.ndarray:
+    """The rows in a fixed random order, so that no group is always on top."""
+    return np.random.default_rng(0).permutation(cells)[:MOST_POINTS]
+
+
+def umap_by_group(
+    embedding: pd.DataFrame,
+    groups: pd.Series,
+    *,
+    colours: Mapping[str, str] | None = None,
+    legend: bool = True,
+) -> go.Figure:
+    """Each point's `customdata` is its row. Groups missing from `colours` are grey."""
+    labels = list(groups.cat.categories)
+    colours = colours_for(labels) if colours is None else colours
+    palette = [GREY, *(colours.get(label, GREY) for label in labels)]
+    names = np.array([NO_VALUE, *map(as_text, labels)], object)
+    codes, rows = groups.cat.codes.to_numpy(np.int16) + 1, drawn_rows(len(groups))
+    scale = [[number / len(labels), colour] for number, colour in enumerate(palette)]
+    marker = {"color": codes[rows], "colorscale": scale, "cmin": 0, "cmax": len(labels)}
+    points = _points(embedding, rows, marker) | {"text": names[codes[rows]], "hoverinfo": "text"}
+    sizes = np.bincount(codes, minlength=len(names))
+    keys = [
+        {"type": "scatter", "x": [None], "y": [None], "mode": "markers",
+         "name": f"{names[code]} ({sizes[code]:,})", "marker": {"color": palette[code], "size": 10}}
+        for code in np.roll(range(len(names)), -1)
+        if legend and sizes[code]
+    ]  # fmt: skip
+    return _frame([points, *keys], annotations=_names(embedding, codes, names))
+
+
+def umap_by_number(
+    embedding: pd.DataFrame, values: np.ndarray, title: str, *, signal: bool = False
+) -> go.Figure:
+    """Outliers do not set the scale. A `signal` starts at 0, in grey. Missing values are hollow."""
+    rows = drawn_rows(len(values))
+    missing, rows = rows[np.isnan(values[rows])], rows[~np.isnan(values[rows])]
+    low, high = np.quantile(values[rows], [0.01, 0.99]) if len(rows) else (0, 1)
+    if signal:
+        low, high = 0, high or values[rows].max(initial=0) or 1
+        rows = rows[np.argsort(values[rows] > 0, kind="stable")]  # else rare open cells are hidden
+    marker = {
+        "color": values[rows].astype(np.float32),
+        "colorscale": SIGNAL_SCALE if signal else "Viridis",
+        "cmin": low,
+        "cmax": high,
+        "colorbar": {"title": {"text": as_text(title), "side": "right"}, "thickness": 10, "len": 0.6},
+    }
+    hollow = _points(embedding, missing, {"color": GREY, "symbol": "circle-open"})
+    hollow |= {"name": NO_VALUE, "showlegend": True, "hoverinfo": "name"}
+    points = _points(embedding, rows, marker) | {"hovertemplate": "%{marker.color:.4~g}<extra></extra>"}
+    return _frame([hollow, points] if len(missing) else [points])
+
+
+def _points(embedding: pd.DataFrame, rows: np.ndarray, marker: dict[str, Any]) -> dict[str, Any]:
+    x, y = embedding[["umap_1", "umap_2"]].to_numpy()[rows].T
+    size = float(np.clip(400 / np.sqrt(len(embedding)), 2.5, 7))
+    return {
+        "type": "scattergl", "mode": "markers", "x": x, "y": y, "customdata": rows.astype(np.int32),
+        "marker": marker | {"size": size}, "unselected": {"marker": {"opacity": 1}}, "showlegend": False,
+    }  # fmt: skip
+
+
+def _names(embedding: pd.DataFrame, codes: np.ndarray, names: np.ndarray) -> list[dict[str, Any]]:
+    """Each name sits on its group's most central cell. Groups that lie everywhere get none."""
+    places = embedding[["umap_1", "umap_2"]].to_numpy()
+    spread = np.median(np.linalg.norm(places - np.median(places, 0), axis=1))
+    annotations = []
+    for code in np.unique(codes[codes > 0])[: MOST_NAMED * (len(names) <= MOST_NAMED)]:
+        own = places[codes == code]
+        distances = np.linalg.norm(own - np.median(own, 0), axis=1)
+        if np.median(distances) < 0.6 * spread:
+            x, y = own[distances.argmin()].tolist()
+            annotations.append({"x": x, "y": y, "text": names[code], "showarrow": False, **LABEL_BOX})
+    return annotations
+
+
+def _frame(traces: list[dict[str, Any]], **layout: Any) -> go.Figure:
+    bare = {"showgrid": False, "zeroline": False, "showticklabels": False}
+    return figure(
+        traces,
+        xaxis=bare | {"title": {"text": "UMAP 1", "standoff": 2}},
+        yaxis=bare | {"title": {"text": "UMAP 2", "standoff": 2}, "scaleanchor": "x"},
+        legend={"itemclick": False, "itemdoubleclick": False},
+        dragmode="pan",
+        hoverdistance=30,
+        **layout,
+    )

@@ -1,0 +1,47 @@
+"""Train: choose the batch, watch the curves, and keep the best of several runs."""
+
+import streamlit as st
+
+from peakscope.core.models.device import device_name, pick_device, unused_card_advice
+from peakscope.core.store.dataset import open_dataset
+from peakscope.core.store.jobs import active_job
+from peakscope.core.store.runs import run_ids
+from peakscope.pages.widgets.frame import next_step, open_page, plain
+from peakscope.pages.widgets.jobs import begin, show_job
+from peakscope.pages.widgets.run_list import show_runs
+from peakscope.pages.widgets.train_settings import choose_batch, choose_more
+
+project = open_page("Train")
+manifest = project.read()
+dataset = open_dataset(project, manifest.source_ids)
+rows, peaks = dataset.passing(manifest)
+cells, busy = dataset.counts.cells.iloc[rows], bool(active_job(project))
+ids = run_ids(project)
+
+st.markdown(
+    f"PeakVI learns what sets cells apart, leaving out depth and batch. It will train on "
+    f"**{len(cells):,}** cells and **{peaks.sum():,}** peaks, on **{plain(device_name(pick_device()))}**."
+)
+if advice := unused_card_advice():
+    st.warning(advice)
+choice, actions = st.columns([1, 3], vertical_alignment="bottom")
+with choice:
+    batch = choose_batch(cells)
+with st.expander("More settings"):
+    settings = choose_more(cells, batch, int(peaks.sum()))
+with actions, st.container(horizontal=True):
+    st.button(
+        "Train again" if ids else "Train PeakVI", type="secondary" if ids else "primary", disabled=busy,
+        on_click=begin, args=(project, "train", settings | {"batch": batch}),
+    )  # fmt: skip
+    if ids:
+        next_step("Next: explore the UMAP", "Explore", project)
+
+status = show_job(project, "train", "demo")
+if busy and not (status and status.active):
+    st.info("This project is busy with other work. Reload the page when that has finished.")
+if status and status.state == "done" and status.result.get("run") in ids:
+    st.success(plain(status.result["message"]))
+if ids:
+    st.header("Runs", anchor=False)
+    show_runs(project, ids)
