@@ -24,6 +24,17 @@ SIMULATED = {
         median_fragments=2500,
         subtype_peaks=0.015,
     ),
+    # Batches with different mixes, a subtype in one batch only, and a type of 0.5% of the cells.
+    "simulated_uneven": Study(
+        (*TYPES, CellType("rare", "E", 0.15), CellType("one batch", "B", 0)),
+        (
+            Sample("one", 2500, shares={"A1": 12, "C1": 0.5, "C2": 0.3, "rare": 0.16}),
+            Sample("two", 1500, "batch 2", depth=0.7, shares={"A1": 1, "C1": 10, "one batch": 4, "rare": 0.18}),
+        ),
+        peaks=20_000,
+        median_fragments=2500,
+        subtype_peaks=0.04,
+    ),
     "simulated_typical": Study(
         TYPES, (Sample("one", 10_000),), peaks=100_000, median_fragments=6400, subtype_peaks=0.004
     ),

@@ -10,7 +10,9 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
-from .device import spans
+from .device import THREADS, in_parallel, spans
+
+PARALLEL_ENTRIES = 2**18
 
 
 class OpenPeaks:
@@ -25,8 +27,21 @@ class OpenPeaks:
         return cls(*(torch.as_tensor(a).to(device, dtype) for a in (matrix.indptr, matrix.indices)))
 
     def __matmul__(self, dense: Tensor) -> Tensor:
+        dense, rows = dense.contiguous(), len(self.indptr) - 1
+        if not dense.is_cpu or dense.requires_grad or len(self.indices) < PARALLEL_ENTRIES:
+            return self._product(dense)
+        parts = spans(rows, -(-rows // (4 * THREADS)))
+        return torch.cat(in_parallel(lambda part: self._rows(part)._product(dense), parts))
+
+    def _rows(self, part: slice) -> "OpenPeaks":
+        indptr = self.indptr[part.start : part.stop + 1]
+        entries = slice(int(indptr[0]), int(indptr[-1]))
+        mask = None if self.mask is None else self.mask[entries]
+        return OpenPeaks(indptr - indptr[0], self.indices[entries], mask)
+
+    def _product(self, dense: Tensor) -> Tensor:
         return functional.embedding_bag(
-            self.indices, dense.contiguous(), self.indptr, mode="sum", per_sample_weights=self.mask, include_last_offset=True
+            self.indices, dense, self.indptr, mode="sum", per_sample_weights=self.mask, include_last_offset=True
         )
 
 

@@ -1,8 +1,9 @@
 """Where the work runs, in which precision and on how many threads."""
 
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -62,6 +63,21 @@ def product_dtype(device: torch.device) -> torch.dtype:
         units = torch.cpu.get_capabilities()
         native = device.type == "cpu" and bool(units.get("avx512_bf16") or units.get("amx_bf16"))
     return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Turn torch's threads off, and leave the cores to `in_parallel`.
+
+    torch's threads wait for each other by spinning, which made training ten times slower when a
+    browser took one core. Without them, results also do not depend on the number of cores.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

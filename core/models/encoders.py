@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,9 +12,10 @@ from .layers import Blocks
 from .settings import Recipe
 from .spectral import Spectral
 
-COMPONENTS = 30
+SPARE_COMPONENTS = 14  # beyond the latent dimensions
+INPUT_LENGTH = 2.5
+NETWORK_GAIN = 0.3  # makes the network learn more slowly than the linear map
 SATURATING_DEPTH = 0.97  # the quantile of depth at which the cell factor reaches 1
-K = {}
 
 
 class Posterior(NamedTuple):
@@ -27,7 +27,7 @@ class Posterior(NamedTuple):
 class PeakEncoder(nn.Module):
     """The paper's two networks on the peaks: one for z, one for the cell factor."""
 
-    def __init__(self, recipe: Recipe, peaks: int, told: list[slice], factor_told: list[slice]):
+    def __init__(self, recipe: Recipe, peaks: int, told: list[slice], factor_told: list[slice]) -> None:
         super().__init__()
         self.blocks = Blocks(peaks, recipe.hidden, told, dropout=recipe.dropout, on_peaks=True)
         self.mean = nn.Linear(recipe.hidden, recipe.latent)
@@ -46,13 +46,17 @@ class PeakEncoder(nn.Module):
 
 
 class SpectralEncoder(nn.Module):
-    """A small network beside a linear map, both on the cells' spectral components."""
+    """A small network beside a linear map, both on the cells' spectral components.
+
+    Training adds noise to each component in proportion to the noise that it holds. The network
+    then learns to take noise out, and the decoder cannot learn single cells by heart.
+    """
 
     full_log_depth: Tensor
 
     def __init__(self, recipe: Recipe, peaks: int, told: list[slice]) -> None:
         super().__init__()
-        components = max(K.get("comps", COMPONENTS), recipe.latent)
+        components = recipe.latent + SPARE_COMPONENTS
         self.spectral = Spectral(peaks, components)
         self.skip = nn.Linear(components, recipe.latent)
         self.blocks = Blocks(components, recipe.hidden, told, dropout=recipe.dropout)
@@ -60,41 +64,39 @@ class SpectralEncoder(nn.Module):
         self.log_variance = nn.Linear(recipe.hidden + 1, recipe.latent)
         self.factor = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1, bias=False))
         self.register_buffer("full_log_depth", torch.zeros(()))
-        self.inputs = torch.empty(0)
-        self.noise = 0.0
+        self.inputs = self.noise = torch.empty(0)  # of the cells being trained on
 
-    def warm_start(self, cells: Cells, rows: np.ndarray, by_peak: OpenPeaks) -> None:
-        points = self.spectral.fit(cells, rows, by_peak)
-        self.raw = points
-        points = points - points.mean(0)
+    def warm_start(self, cells: Cells, fitted: Tensor, by_peak: OpenPeaks) -> None:
+        """Start z at the leading axes of the components, with the covariates taken out."""
+        points, noise_share = self.spectral.fit(cells, fitted, by_peak)
         if cells.numbers.shape[1]:
             numbers = (cells.numbers - cells.numbers.mean(0)).cpu()
             points = points - (numbers @ (numbers.pinverse() @ points.cpu())).to(cells.device)
         if cells.categories:
-            points = harmonise(points + self.raw.mean(0), cells.categories, theta=K.get("theta", 1.0))
-            points = points - points.mean(0)
+            points = harmonise(points, cells.categories)
+        points = functional.normalize(points)
+        points = points - points.mean(0)
+        points = points * INPUT_LENGTH / points.square().sum(1).mean().sqrt().clamp(min=1e-6)
         axes = torch.linalg.eigh((points.T @ points).cpu())[1].flip(1).to(cells.device)
-        points = points @ axes
-        latent = self.skip.out_features
-        self.inputs = points / points[:, :latent].square().mean().sqrt()
-        self.noise = float(self.inputs[:, -2].std()) * K.get("noise", 1.0)
-        self.full_log_depth = cells.log_depth.quantile(SATURATING_DEPTH)
-        self.skip.weight.copy_(torch.eye(latent, points.shape[1]))
-        self.skip.bias.zero_()
-        self.mean.weight.zero_()
-        self.log_variance.weight.zero_()
-        self.log_variance.bias.fill_(K.get("lv", -3.0))
-        self.factor[2].weight.zero_()
+        strength = min(max(40 / cells.count**0.5, 0.7), 1.4)  # few cells are easier to memorise
+        self.noise = strength * (points.std(0) * noise_share.sqrt())[:, None] * axes
+        self.inputs = points @ axes
+        self.full_log_depth = cells.log_depth.cpu().quantile(SATURATING_DEPTH).to(cells.device)
+        self.skip.weight.copy_(torch.eye(*self.skip.weight.shape))
+        for start_at_zero in (self.skip.bias, self.mean.weight, self.log_variance.weight):
+            start_at_zero.zero_()
+        self.log_variance.bias.fill_(-3)
+        nn.init.zeros_(self.factor.get_parameter("2.weight"))
 
     def forward(self, batch: Minibatch) -> Posterior:
         inputs = self.inputs[batch.rows]
         if self.training:
-            inputs = inputs + self.noise * torch.randn_like(inputs)
+            inputs = inputs + torch.randn_like(inputs) @ self.noise
         depth = batch.cells.log_depth[batch.rows] - self.full_log_depth
         hidden = self.blocks(inputs, batch.covariates)
         bend = self.factor(depth) - self.factor(depth.new_zeros(1, 1))
         return Posterior(
-            self.skip(inputs) + self.mean(hidden),
+            self.skip(inputs) + NETWORK_GAIN * self.mean(hidden),
             self.log_variance(torch.cat([hidden, depth], 1)),
             (depth + bend)[:, 0].clamp(max=0),
         )

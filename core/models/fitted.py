@@ -11,7 +11,7 @@ from torch import Tensor
 
 from . import kernels
 from .cells import Cells
-from .device import in_parallel, product_dtype, spans
+from .device import in_parallel, own_threads, product_dtype, spans
 from .encoders import Posterior
 from .peakvi import PeakVI
 from .settings import Recipe
@@ -77,6 +77,7 @@ class Fitted:
         output = self.model.output
         return torch.addmm(output.bias[peaks], features, output.weight[peaks].T).sigmoid_().numpy()
 
+    @own_threads()
     def tally(self, pairs: np.ndarray, conditions: np.ndarray, delta: float, seed: int) -> np.ndarray:
         """Decode one draw of z for both cells of each (A, B) pair of rows.
 

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-SOFTNESS = 0.1  # Harmony's sigma
+SOFTNESS = 0.3  # Harmony's sigma. Its own 0.1 merged related types that lay in different batches
 RIDGE_SHARE = 0.2  # the ridge penalty, as a share of the cells expected in a cluster and batch
+SHARED_RIDGE = 0.02  # the same for the offsets that all clusters share, as a share of that
 ROUNDS = 8
 SWEEPS = 2
 BLOCKS = 10
@@ -64,8 +65,15 @@ def _remove_offsets(
     sums = torch.stack([member[g].T @ points[g] for g in groups]).cpu().double()
     rows = functional.pad(rows.double(), (1, 0), value=1)  # the intercept first
     penalty = RIDGE_SHARE * sizes.sum(0)[:, None] * functional.pad(design.mean(0).cpu(), (1, 0))
-    gram = torch.einsum("gk,ga,gb->kab", sizes, rows, rows) + torch.diag_embed(penalty + 1e-6)
-    fits = torch.linalg.solve(gram, torch.einsum("ga,gkd->kad", rows, sums))
+    gram = torch.einsum("gk,ga,gb->kab", sizes, rows, rows)
+    moments = torch.einsum("ga,gkd->kad", rows, sums)
+    prior = torch.diag_embed(penalty + 1e-6)
+    inverse = torch.linalg.inv(gram + prior)
+    # Harmony shrinks a cluster's offsets toward zero, which leaves a sixth of them in. Here they
+    # shrink toward the offsets that all clusters share, which are solved for first.
+    lhs = (prior - prior @ inverse @ prior).sum(0) + SHARED_RIDGE * prior.sum(0)
+    shared = torch.linalg.solve(lhs, (prior @ inverse @ moments).sum(0))
+    fits = inverse @ (moments + prior @ shared)
     offsets = torch.einsum("ga,kad->gkd", rows[:, 1:], fits[:, 1:]).float().to(points.device)
     corrected = points.clone()
     for group, offset in zip(groups, offsets, strict=True):

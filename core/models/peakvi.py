@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .cells import Cells, Minibatch, OpenPeaks
-from .encoders import K, PeakEncoder, SpectralEncoder
+from .encoders import PeakEncoder, SpectralEncoder
 from .layers import Blocks
 from .likelihood import Terms, reconstruction
 from .settings import Recipe
@@ -49,7 +49,7 @@ class PeakVI(nn.Module):
     def features(self, z: Tensor, covariates: Tensor) -> Tensor:
         """What the last layer reads: y = sigmoid(output(features))."""
         hidden = self.decoder(z, covariates)
-        return torch.cat([hidden * K.get("hs", 1.0), z * K.get("zs", 1.0), covariates * K.get("cs", 1.0)], 1) if self.fast else hidden
+        return torch.cat([hidden, z, covariates], 1) if self.fast else hidden
 
     def loss(self, batch: Minibatch, dtype: torch.dtype) -> Loss:
         mean, log_variance, log_cell_factor = self.encoder(batch)
@@ -70,9 +70,9 @@ class PeakVI(nn.Module):
         if not isinstance(self.encoder, SpectralEncoder):
             return
         by_peak = OpenPeaks.of(cells.matrix.T.tocsr(), cells.device)
-        self.encoder.warm_start(cells, rows, by_peak)
         fitted = torch.zeros(cells.count, 1, device=cells.device)
         fitted[cells.put(rows, torch.int64)] = 1
+        self.encoder.warm_start(cells, fitted, by_peak)
         factor = (cells.log_depth - self.encoder.full_log_depth).clamp(max=0).exp() * fitted
         exposure = (functional.one_hot(cells.panel, len(cells.measured)) * factor).sum(0)
         rate = ((by_peak @ fitted)[:, 0] + 0.5) / (exposure @ cells.measured + 1)

@@ -94,12 +94,12 @@ def _paper(peaks: int, hidden: int | None) -> dict[str, Any]:
 
 def _fast(training_cells: int, batch_size: int | None) -> dict[str, Any]:
     batch_size = batch_size or 128
-    epochs = max(8, ceil(150 / ceil(training_cells / batch_size)))
+    epochs = max(8, ceil(100 / ceil(training_cells / batch_size)))
     return {
-        "latent": 16,
+        "latent": min(max(round(training_cells**0.5 / 2.5), 16), 32),
         "hidden": 64,
         "layers": 1,
-        "dropout": 0.0,
+        "dropout": 0.2,
         "epochs": epochs,
         "patience": 50,
         "batch_size": batch_size,

@@ -1,6 +1,8 @@
 """The warm start: a spectral embedding of the cells' cosine similarities, after SnapATAC2."""
 
-import numpy as np
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -8,57 +10,69 @@ from torch.nn import functional
 from .cells import Cells, OpenPeaks
 
 KRYLOV_STEPS = 6
+RARITY_FLOOR = 0.35  # added to each peak's frequency, as a share of the mean frequency
+SIGNAL_POWER = 0.45
+# The first component is only a cell's degree. It is dropped, once it has helped to scale the rows:
+# with it they stay nearly linear in the counts, so that a batch's effect is nearly one offset.
+DEGREE_WEIGHT = 0.4
+
+
+class Components(NamedTuple):
+    points: Tensor  # (cells, components)
+    noise_share: Tensor  # (components,), of each one's variance
 
 
 class Spectral(nn.Module):
-    """IDF weights, unit rows, degree normalisation, and no similarity of a cell to itself.
+    """Unit rows of weighted peaks, degree normalisation, and no similarity of a cell to itself.
 
-    Only peaks that every cell measured take part. Cells outside the fit are placed by Nyström's
-    formula, which needs only `idf` and `loadings`.
+    A shared peak counts as one over its frequency, as in a chi-squared distance. A component
+    counts by how far its eigenvalue stands above the first one that is left out, which is taken
+    as the level of noise. Only peaks that every cell measured take part. Cells outside the fit
+    are placed by Nyström's formula, which needs only `loadings`.
     """
 
-    idf: Tensor
     loadings: Tensor
-    eigenvalues: Tensor
 
     def __init__(self, peaks: int, components: int) -> None:
         super().__init__()
-        self.register_buffer("idf", torch.zeros(peaks))
-        self.register_buffer("loadings", torch.zeros(peaks, components))
-        self.register_buffer("eigenvalues", torch.ones(components))
+        self.register_buffer("loadings", torch.zeros(peaks, components + 1))
 
-    def fit(self, cells: Cells, rows: np.ndarray, by_peak: OpenPeaks) -> Tensor:
-        """Fit on `rows`, and return every cell's components, in rows of length 1."""
-        fitted = torch.zeros(cells.count, 1, device=cells.device)
-        fitted[cells.put(rows, torch.int64)] = 1
-        open_in = (by_peak @ fitted)[:, 0]
-        self.idf = (len(rows) / open_in.clamp(1, len(rows) - 1)).log() * cells.shared
-        weights = self.idf[:, None] ** 2
-        unit = (cells.open @ weights).clamp(min=1e-12).rsqrt() * fitted
+    def fit(self, cells: Cells, fitted: Tensor, by_peak: OpenPeaks) -> Components:
+        """Fit on the cells where the column `fitted` is 1, and place all cells."""
+        shared = cells.shared[:, None]
+        open_in = (by_peak @ fitted) * shared
+        weights = shared / (open_in + RARITY_FLOOR * open_in.sum() / shared.sum())
+        squares = cells.open @ weights
+        unit = torch.where(squares > 0, squares.rsqrt(), 0) * fitted
         degree = unit * (cells.open @ (weights * (by_peak @ unit))) - 1
-        root = degree.clamp(min=0.05 * float(degree[fitted > 0].mean())).rsqrt() * fitted
+        least = max(0.05 * float(degree[unit > 0].mean()), 1e-3)
+        root = degree.clamp(min=least).rsqrt() * (unit > 0)
+
+        def through_peaks(vectors: Tensor) -> Tensor:
+            return weights * (by_peak @ (vectors * root * unit))
 
         def similarity(vectors: Tensor) -> Tensor:
-            through_peaks = cells.open @ (weights * (by_peak @ (vectors * root * unit)))
-            return root * (unit * through_peaks - root * vectors)
+            return root * (unit * (cells.open @ through_peaks(vectors)) - root * vectors)
 
-        values, vectors = _top_eigenpairs(similarity, fitted, len(self.eigenvalues))
-        self.eigenvalues = values.clamp(min=1e-6)
-        self.loadings = weights * (by_peak @ (vectors * root * unit)) / self.eigenvalues.sqrt()
-        inside = functional.normalize(vectors * self.eigenvalues.sqrt())
-        return torch.where(fitted > 0, inside, self.place(cells))
-
-    def place(self, cells: Cells) -> Tensor:
-        return functional.normalize(cells.open @ self.loadings)
+        values, vectors = _top_eigenpairs(similarity, (unit > 0).float(), self.loadings.shape[1] + 1)
+        values, vectors, noise = values[:-1].clamp(min=1e-6), vectors[:, :-1], values[-1].clamp(min=1e-6)
+        signal = (values - noise).clamp(min=0) ** SIGNAL_POWER
+        signal[0] *= DEGREE_WEIGHT
+        self.loadings = through_peaks(vectors) * signal / values
+        rows = torch.where(unit > 0, vectors * signal, cells.open @ self.loadings)
+        return Components(functional.normalize(rows)[:, 1:], noise / values[1:])
 
 
-def _top_eigenpairs(product, support: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The largest eigenvalues of a symmetric operator, by block Lanczos with one Ritz step."""
+def _top_eigenpairs(product: Callable[[Tensor], Tensor], support: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The largest eigenvalues of a symmetric operator, by block Lanczos with one Ritz step.
+
+    Vectors are zero outside `support`. If that is smaller than `count`, the last pairs are zero.
+    """
     size = int(support.sum())
-    width = min(count + 2, size)
-    steps = max(1, min(KRYLOV_STEPS, size // width))
     basis = support.new_zeros(len(support), 0)
     images = []
+    # With few cells, one block spans the whole space and the answer is exact.
+    steps, width = (1, size) if size < count * (KRYLOV_STEPS + 1) else (KRYLOV_STEPS, count)
     block = torch.randn(len(support), width, device=support.device) * support
     for _ in range(steps):
         for _ in range(2):  # twice, since float32 loses orthogonality
@@ -67,6 +81,6 @@ def _top_eigenpairs(product, support: Tensor, count: int) -> tuple[Tensor, Tenso
         basis = torch.cat([basis, block], 1)
         block = product(block)
         images.append(block)
-    values, rotation = torch.linalg.eigh((basis.T @ torch.cat(images, 1)).cpu().double())
-    values, rotation = (t.flip(-1)[..., :count].float().to(basis.device) for t in (values, rotation))
+    pairs = torch.linalg.eigh((basis.T @ torch.cat(images, 1)).cpu().double())
+    values, rotation = (functional.pad(t.flip(-1).float(), (0, count))[..., :count].to(basis.device) for t in pairs)
     return values, basis @ rotation

@@ -7,20 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from ..errors import PeakScopeError
 from .cells import Cells
-from .device import product_dtype
-from .encoders import K
+from .device import own_threads, product_dtype
 from .fitted import Fitted
+from .optimiser import Optimiser
 from .peakvi import PeakVI
 from .settings import Recipe
 from .split import split_cells
 
 KL_WARMUP_EPOCHS = 50
-RIDGE = 10.0
+RISING_SHARE = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,7 @@ class Epoch:
 Watcher = Callable[[float, list[Epoch]], None]
 
 
+@own_threads()
 def train(cells: Cells, recipe: Recipe, watch: Watcher | None = None) -> tuple[Fitted, list[Epoch]]:
     """Train, and return the state with the best validation loss. `watch` may raise to stop."""
     start = time.perf_counter()
@@ -46,7 +45,7 @@ def train(cells: Cells, recipe: Recipe, watch: Watcher | None = None) -> tuple[F
     numbers = cells.numbers.shape[1]
     model = PeakVI(recipe, cells.peaks, numbers, cells.covariates.shape[1] - numbers)
     model.to(cells.device).warm_start(cells, training)
-    optimiser = Optimiser(model, len(training))
+    optimiser = Optimiser(model, len(training), cells.matrix.nnz / cells.count)
     dtype = product_dtype(cells.device)
     steps = recipe.epochs * math.ceil(len(training) / recipe.batch_size)
 
@@ -70,7 +69,7 @@ def train(cells: Cells, recipe: Recipe, watch: Watcher | None = None) -> tuple[F
                 "Lower the learning rate, or leave it at its default."
             )
         history.append(Epoch(epoch + 1, *losses, time.perf_counter() - start))
-        if history[-1].validation <= history[best].validation or K.get("last"):
+        if history[-1].validation <= history[best].validation:
             best = epoch
             best_state = {name: p.detach().clone() for name, p in model.named_parameters()}
         elif epoch - best >= recipe.patience:
@@ -88,7 +87,7 @@ def evaluate(model: PeakVI, cells: Cells, rows: np.ndarray, dtype: torch.dtype) 
 
 def kl_weight(recipe: Recipe, epoch: int, batch_size: int) -> float:
     if recipe.preset == "fast":
-        return K.get("kl", 1.0)
+        return 1.0
     # The authors' code counts the reconstruction once for every cell of the minibatch.
     return min(1, epoch / KL_WARMUP_EPOCHS) / batch_size
 
@@ -97,42 +96,4 @@ def learning_rate(recipe: Recipe, done: float) -> float:
     """Constant under `paper`. Under `fast`, one cycle: a short rise and a long fall."""
     if recipe.preset == "paper":
         return recipe.learning_rate
-    up = K.get("up", 0.15)
-    return recipe.learning_rate * min(done / up, (1 - done) / (1 - up))
-
-
-class Optimiser:
-    """Fused AdamW, with a Gaussian prior on the last layer's weights under `fast`.
-
-    It calls torch's functional Adam, because the class imports torch's compiler, which takes
-    longer than a small set takes to train.
-    """
-
-    def __init__(self, model: PeakVI, cells: int) -> None:
-        self.weight_decay = model.recipe.weight_decay
-        self.ridge = K.get("ridge", RIDGE) / cells
-        self.ridged = [model.output.weight] if model.fast else []
-        self.plain = [
-            p for p in model.parameters() if p.numel() and not any(p is r for r in self.ridged)
-        ]
-        self.state = {
-            p: (torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(()))
-            for p in self.plain + self.ridged
-        }
-
-    @torch.no_grad()
-    def step(self, rate: float, batch_size: int) -> None:
-        self._update(self.plain, rate, self.weight_decay, decoupled=True)
-        self._update(self.ridged, rate * K.get("wlr", 1.0), self.ridge * batch_size, decoupled=False)
-
-    def _update(self, group: list, rate: float, decay: float, *, decoupled: bool) -> None:
-        if not group:
-            return
-        means, squares, steps = map(list, zip(*(self.state[p] for p in group), strict=True))
-        adam(
-            group, [p.grad for p in group], means, squares, [], steps,
-            fused=True, decoupled_weight_decay=decoupled, amsgrad=False, beta1=0.9, beta2=0.999,
-            lr=rate, weight_decay=decay, eps=1e-8, maximize=False,
-        )
-        for parameter in group:
-            parameter.grad = None
+    return recipe.learning_rate * min(done / RISING_SHARE, (1 - done) / (1 - RISING_SHARE))

@@ -1,0 +1,72 @@
+"""Fused AdamW, with a Gaussian prior on the last layer's weights under `fast`.
+
+It calls torch's functional Adam, because the class imports torch's compiler, which takes longer
+than a small set takes to train.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from .device import in_parallel, spans
+from .peakvi import PeakVI
+
+RIDGE = 1.3  # the prior's precision, over the root of the mean number of open peaks
+PART_VALUES = 2**19  # a CPU updates a large weight in parts of this size, one to a core
+
+
+@dataclass
+class _Part:
+    """Some rows of a parameter, with Adam's running means for them."""
+
+    parameter: nn.Parameter
+    rows: slice
+    mean: Tensor
+    square: Tensor
+    steps: Tensor
+
+    @classmethod
+    def all_of(cls, parameter: nn.Parameter) -> list["_Part"]:
+        size = PART_VALUES // parameter[0].numel() if parameter.is_cpu else len(parameter)
+        return [
+            cls(parameter, rows, *(torch.zeros_like(parameter[rows]) for _ in "12"), parameter.new_zeros(()))
+            for rows in spans(len(parameter), size)
+        ]
+
+
+class Optimiser:
+    @torch.no_grad()
+    def __init__(self, model: PeakVI, cells: int, depth: float) -> None:
+        self.weight_decay = model.recipe.weight_decay
+        self.ridge = RIDGE * depth**0.5 / cells
+        self.ridged = model.output.weight if model.fast else None
+        self.parameters = [p for p in model.parameters() if p.numel()]
+        alone = [p for p in self.parameters if p is self.ridged or p.numel() > PART_VALUES]
+        small = [p for p in self.parameters if not any(p is other for other in alone)]
+        self.groups = [[part for p in small for part in _Part.all_of(p)]]
+        self.groups += [[part] for p in alone for part in _Part.all_of(p)]
+
+    def step(self, rate: float, batch_size: int) -> None:
+        @torch.no_grad()
+        def update(parts: list[_Part]) -> None:
+            ridged = parts[0].parameter is self.ridged
+            adam(
+                [part.parameter[part.rows] for part in parts],
+                [part.parameter.grad[part.rows] for part in parts],  # type: ignore[index]
+                [part.mean for part in parts], [part.square for part in parts], [],
+                [part.steps for part in parts],
+                fused=True, amsgrad=False, maximize=False, beta1=0.9, beta2=0.999, eps=1e-8,
+                lr=rate,
+                weight_decay=self.ridge * batch_size if ridged else self.weight_decay,
+                decoupled_weight_decay=not ridged,
+            )  # fmt: skip
+
+        if self.parameters[0].is_cpu:
+            in_parallel(update, self.groups)
+        else:
+            for group in self.groups:
+                update(group)
+        for parameter in self.parameters:
+            parameter.grad = None
