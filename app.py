@@ -15,7 +15,12 @@ from peakscope.pages.widgets.transfer import ROUTES
 
 LOGO = str(Path(__file__).with_name("assets") / "logo.svg")
 STYLE = "<style>[data-testid=stMainBlockContainer] {padding: 4.2rem 2rem 2rem}</style>"
-HEAVY = ("peakscope.core.steps.train", "peakscope.core.steps.compare", "leidenalg", "plotly.graph_objects")
+HEAVY = (
+    "peakscope.core.steps.train",
+    "peakscope.core.steps.compare",
+    "leidenalg",
+    "plotly.graph_objects",
+)
 
 
 @cache

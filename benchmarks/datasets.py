@@ -29,7 +29,13 @@ SIMULATED = {
         (*TYPES, CellType("rare", "E", 0.15), CellType("one batch", "B", 0)),
         (
             Sample("one", 2500, shares={"A1": 12, "C1": 0.5, "C2": 0.3, "rare": 0.16}),
-            Sample("two", 1500, "batch 2", depth=0.7, shares={"A1": 1, "C1": 10, "one batch": 4, "rare": 0.18}),
+            Sample(
+                "two",
+                1500,
+                "batch 2",
+                depth=0.7,
+                shares={"A1": 1, "C1": 10, "one batch": 4, "rare": 0.18},
+            ),
         ),
         peaks=20_000,
         median_fragments=2500,

@@ -19,7 +19,9 @@ def measure(
     method: str, matrix: Path, *, threads: int, seed: int = 0, epochs: int | None = None
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """`method` is `module.function` in this folder. A result already beside the matrix is kept."""
-    stem = matrix.with_name(f"{matrix.stem}-{method.replace('.', '-')}-t{threads}-s{seed}-e{epochs}")
+    stem = matrix.with_name(
+        f"{matrix.stem}-{method.replace('.', '-')}-t{threads}-s{seed}-e{epochs}"
+    )
     figures = stem.with_suffix(".json")
     if not figures.exists():
         print(f"{matrix.stem}: {method}, seed {seed}", file=sys.stderr, flush=True)
@@ -46,7 +48,7 @@ def _run(method: str, matrix: str, stem: str, seed: int, epochs: int | None) -> 
     latent, figures = run(anndata.read_h5ad(matrix), seed, epochs)
     # Linux only. getrusage would report the parent's peak, which a child inherits.
     peak_kb = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    figures["peak_gb"] = int(peak_kb) * 1024 / 1e9
+    figures.setdefault("peak_gb", int(peak_kb) * 1024 / 1e9)
     np.save(f"{stem}.npy", latent)
     Path(f"{stem}.json").write_text(json.dumps(figures))
 

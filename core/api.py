@@ -20,7 +20,9 @@ from .io.h5ad import from_anndata
 class Model:
     """What `train` returns."""
 
-    def __init__(self, data: anndata.AnnData, counts: Counts, fit: Fit, settings: FitSettings) -> None:
+    def __init__(
+        self, data: anndata.AnnData, counts: Counts, fit: Fit, settings: FitSettings
+    ) -> None:
         self._data, self._counts, self._fit, self._settings = data, counts, fit, settings
 
     @property
@@ -47,7 +49,9 @@ class Model:
         groups = {"a": np.atleast_1d(a).tolist(), "b": np.atleast_1d(b).tolist()}
         contrast = parse_settings(Contrast, {"by": by, **groups, **settings})
         counts, corrected = self._counts, self._settings.categories
-        found = compare(self._fit.fitted, self._data.obs, counts.peaks.index, counts, contrast, corrected)
+        found = compare(
+            self._fit.fitted, self._data.obs, counts.peaks.index, counts, contrast, corrected
+        )
         for caution in found.cautions:
             warnings.warn(caution, stacklevel=2)
         return found.table

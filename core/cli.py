@@ -16,32 +16,51 @@ class Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    top = Parser(prog="peakscope", description="Single-cell ATAC-seq analysis. Without a command, start the app.")
-    top.add_argument("--workspace", metavar="DIR", help="where the app keeps projects (~/PeakScope)")
-    top.add_argument("--port", type=int, metavar="N", help="the app's port (8501, or the next free one)")
+    top = Parser(
+        prog="peakscope",
+        description="Single-cell ATAC-seq analysis. Without a command, start the app.",
+    )
+    top.add_argument(
+        "--workspace", metavar="DIR", help="where the app keeps projects (~/PeakScope)"
+    )
+    top.add_argument(
+        "--port", type=int, metavar="N", help="the app's port (8501, or the next free one)"
+    )
     top.add_argument("--no-browser", action="store_true", help="do not open a browser")
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, help: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=help, description=help, argument_default=argparse.SUPPRESS)
+        sub = commands.add_parser(
+            name, help=help, description=help, argument_default=argparse.SUPPRESS
+        )
         sub.add_argument("--json", action="store_true", help="print the result as one JSON object")
         if name != "run":
             sub.add_argument("project", metavar="PROJECT", help="the project's folder")
-            sub.add_argument("--settings", type=Path, metavar="FILE.json", help="any of the step's settings")
+            sub.add_argument(
+                "--settings", type=Path, metavar="FILE.json", help="any of the step's settings"
+            )
         if name in ("cluster", "compare", "export"):
             sub.add_argument("--run", metavar="RUN", help="a run other than the active one")
         return sub
 
     add = command("import", "add files to a project, which is made if it is new").add_argument
     add("files", nargs="+", metavar="FILE", help="h5ad, 10x h5, or a 10x matrix folder")
-    add("--genome", metavar="BUILD", help="the genome build, such as hg38, if the file does not say")
+    add(
+        "--genome", metavar="BUILD", help="the genome build, such as hg38, if the file does not say"
+    )
 
-    add = command("qc", "show how many cells and peaks pass, or set thresholds with --settings").add_argument
+    add = command(
+        "qc", "show how many cells and peaks pass, or set thresholds with --settings"
+    ).add_argument
     add("--min-cells", type=int, metavar="N", help="keep peaks that are open in at least N cells")
 
     add = command("train", "train a model, then find neighbours, UMAP and clusters").add_argument
     add("--model", choices=["peakvi"])
-    add("--preset", choices=["fast", "paper"], help="fast (the default), or as the authors shipped it")
+    add(
+        "--preset",
+        choices=["fast", "paper"],
+        help="fast (the default), or as the authors shipped it",
+    )
     add("--batch", metavar="COL", help="the column of batches to correct for")
     add("--seed", type=int, metavar="N")
 
@@ -52,7 +71,13 @@ def parser() -> argparse.ArgumentParser:
     add("--by", metavar="COL", help="the column that holds the groups, such as leiden")
     add("--a", action="append", metavar="VALUE", help="group A; repeat to join several values")
     add("--b", action="append", metavar="VALUE", help="group B (all other cells with a value)")
-    add("--within", action="append", type=_condition, metavar="COL=VALUE", help="use only these cells")
+    add(
+        "--within",
+        action="append",
+        type=_condition,
+        metavar="COL=VALUE",
+        help="use only these cells",
+    )
     add("--out", metavar="TABLE.csv", help="where to write the table")
 
     add = command("export", "write the cells that passed QC and their results").add_argument
@@ -60,7 +85,9 @@ def parser() -> argparse.ArgumentParser:
     add("--denoised", action="store_true", help="add the denoised accessibility, a dense layer")
 
     command("demo", "fill a project with a simulated study, and train on it")
-    command("run", "do the step that a job file names").add_argument("job", type=Path, metavar="JOB.json")
+    command("run", "do the step that a job file names").add_argument(
+        "job", type=Path, metavar="JOB.json"
+    )
     return top
 
 
@@ -104,7 +131,9 @@ def _do(command: str, options: dict[str, Any]) -> dict[str, Any]:
     stored = read_settings(options.pop("settings")) if "settings" in options else {}
     if "within" in options:
         if len(within := dict(options["within"])) < len(options["within"]):
-            raise PeakScopeError("--within names one column twice, and no cell has two values in it.")
+            raise PeakScopeError(
+                "--within names one column twice, and no cell has two values in it."
+            )
         options["within"] = within
     return run_step(command, project, stored | options, TerminalProgress())
 

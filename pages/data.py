@@ -35,7 +35,9 @@ def stops(largest: int, *current: int) -> list[int]:
 show_job(project, "import", "demo")
 if not active_job(project):
     with st.expander("Add another file") if manifest.sources else st.container():
-        st.markdown("Give PeakScope peak counts: an **h5ad** file, a **10x h5** file (ATAC or multiome), or a **10x matrix folder**.")
+        st.markdown(
+            "Give PeakScope peak counts: an **h5ad** file, a **10x h5** file (ATAC or multiome), or a **10x matrix folder**."
+        )
         upload, local = st.columns(2, gap="large")
         with upload:
             st.subheader("Upload", anchor=False)
@@ -77,7 +79,12 @@ with st.container(horizontal=True, vertical_alignment="center"):
         f"Keeping **{len(rows):,}** of {len(dataset.source):,} cells and **{peaks.sum():,}** of {len(peaks):,} peaks.",
         width="stretch",
     )
-    st.button("Reset thresholds", on_click=run_step, args=("qc", project, {"defaults": True}), type="tertiary")
+    st.button(
+        "Reset thresholds",
+        on_click=run_step,
+        args=("qc", project, {"defaults": True}),
+        type="tertiary",
+    )
     next_step("Next: train a model", "Train", project)
 
 names = [source.name for source in manifest.sources]
@@ -92,7 +99,9 @@ cell_key, peak_key = f"cells:{source.id}:{low}:{high}", f"peaks:{min_cells}"
 
 def move_cell_thresholds() -> None:
     least, most = st.session_state[cell_key]
-    run_step("qc", project, {"open_peaks": {source.name: (least, None if most >= deepest else most)}})
+    run_step(
+        "qc", project, {"open_peaks": {source.name: (least, None if most >= deepest else most)}}
+    )
 
 
 of_cells, of_peaks = st.columns([2, 1], gap="large")
@@ -105,7 +114,9 @@ with of_cells:
     )  # fmt: skip
     left, right = st.columns(2)
     with left:
-        show(qc.histogram(depth, low, high, of="Open peaks in a cell", counted="Cells"), "depth", 290)
+        show(
+            qc.histogram(depth, low, high, of="Open peaks in a cell", counted="Cells"), "depth", 290
+        )
     with right:
         show(qc.rank_plot(depth, low, high), "rank", 290)
 with of_peaks:
@@ -114,7 +125,11 @@ with of_peaks:
         key=peak_key, on_change=lambda: run_step("qc", project, {"min_cells": st.session_state[peak_key]}),
         help="Fewer peaks train faster, but a high threshold drops the peaks of rare cell types.",
     )  # fmt: skip
-    show(qc.histogram(open_in, min_cells, None, of="Cells in which a peak is open", counted="Peaks"), "peaks", 290)
+    show(
+        qc.histogram(open_in, min_cells, None, of="Cells in which a peak is open", counted="Peaks"),
+        "peaks",
+        290,
+    )
 
 with st.expander("The first cells and their columns"):
     st.dataframe(dataset.counts.cells.head(100).rename(lambda id: id.partition(":")[2]))

@@ -18,7 +18,11 @@ from peakscope.pages.widgets.groups import Groups
 HEIGHT = 470
 COLUMNS = {
     "effect": ("Effect", "The probability of being open in A, minus that in B.", "%.3f"),
-    "probability": ("Probability", "That the peak differs by more than the least difference.", "%.3f"),
+    "probability": (
+        "Probability",
+        "That the peak differs by more than the least difference.",
+        "%.3f",
+    ),
     "bayes_factor": ("Log Bayes factor", "The log odds of that probability.", "%.2f"),
     "estimated_a": ("Model, A", "The probability of being open, free of depth and batch.", "%.3f"),
     "estimated_b": ("Model, B", "The probability of being open, free of depth and batch.", "%.3f"),
@@ -52,19 +56,34 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     compare = st.button("Compare", type="primary", disabled=not contrast.a or current is not None)
     with st.popover("Earlier", disabled=not saved):
         for earlier in saved[:30]:
-            st.button(plain(earlier.contrast.title), key=earlier.id, on_click=groups.restore, args=(earlier.contrast,), type="tertiary")
+            st.button(
+                plain(earlier.contrast.title),
+                key=earlier.id,
+                on_click=groups.restore,
+                args=(earlier.contrast,),
+                type="tertiary",
+            )
 
 left, right = st.columns(2, gap="medium")
 with left:
     with st.container(horizontal=True, vertical_alignment="center"):
         views = ["Groups", "Observed", "Denoised"]
         view = st.segmented_control(
-            "Show", views, key=groups.key("view"), required=True, disabled=not groups["peak"], label_visibility="collapsed"
+            "Show",
+            views,
+            key=groups.key("view"),
+            required=True,
+            disabled=not groups["peak"],
+            label_visibility="collapsed",
         )
         st.space("stretch")
         st.caption("Clicks add to", width="content")
         st.segmented_control(
-            "Clicks add to", ["A", "B"], key=groups.key("side"), required=True, label_visibility="collapsed"
+            "Clicks add to",
+            ["A", "B"],
+            key=groups.key("side"),
+            required=True,
+            label_visibility="collapsed",
         )
     if view and view != "Groups":
         show(peak_umap(groups["peak"], view), "peak", HEIGHT)
@@ -81,7 +100,9 @@ if current is None:
         if contrast.a:
             st.info(f"Press **Compare** to test {plain(contrast.title)}, or click more clusters.")
         else:
-            st.info("Click a cluster on the UMAP to make it group A. Then click another for group B, or compare A with all other cells.")
+            st.info(
+                "Click a cluster on the UMAP to make it group A. Then click another for group B, or compare A with all other cells."
+            )
     st.stop()
 
 found = current.load()
@@ -90,7 +111,9 @@ with right:
     a, b = contrast.names
     st.markdown(
         f"**{plain(a)}** ({len(found.cells_a):,} cells) against **{plain(b)}** ({len(found.cells_b):,} cells)"
-        + "".join(f", where {plain(name)} is {plain(value)}" for name, value in contrast.within.items())
+        + "".join(
+            f", where {plain(name)} is {plain(value)}" for name, value in contrast.within.items()
+        )
         + ". Click a peak to see it on the UMAP."
     )
     for caution in found.cautions:
@@ -100,9 +123,18 @@ with right:
 
 with st.container(horizontal=True, vertical_alignment="center"):
     called = table[table["significant"]]
-    st.markdown(f"**{len(called):,}** of {len(table):,} peaks differ, at a false discovery rate of {contrast.fdr:g}.", width="stretch")
+    st.markdown(
+        f"**{len(called):,}** of {len(table):,} peaks differ, at a false discovery rate of {contrast.fdr:g}.",
+        width="stretch",
+    )
     shown = table if st.toggle("List every tested peak", called.empty) else called
-    st.download_button("Download the whole table", lambda: as_csv(table), "differential-peaks.csv", "text/csv", on_click="ignore")
+    st.download_button(
+        "Download the whole table",
+        lambda: as_csv(table),
+        "differential-peaks.csv",
+        "text/csv",
+        on_click="ignore",
+    )
 
 
 def pick_row() -> None:
@@ -111,7 +143,10 @@ def pick_row() -> None:
 
 
 table_key = f"table:{current.id}:{len(shown)}"
-labels = {name: st.column_config.NumberColumn(label, help=help, format=format) for name, (label, help, format) in COLUMNS.items()}
+labels = {
+    name: st.column_config.NumberColumn(label, help=help, format=format)
+    for name, (label, help, format) in COLUMNS.items()
+}
 st.dataframe(
     shown[["peak", "significant", *COLUMNS]], hide_index=True, height=320, key=table_key, on_select=pick_row,
     selection_mode="single-cell", column_config={"peak": "Peak", "significant": "Significant", **labels},

@@ -29,7 +29,12 @@ with st.container(border=True, width=720):
     )
     out = project.folder / "exports" / f"{project.folder.name}.h5ad"
     settings = {"out": str(out), "denoised": denoised}
-    st.button("Prepare the file", on_click=begin, args=(project, "export", settings), disabled=bool(active_job(project)))
+    st.button(
+        "Prepare the file",
+        on_click=begin,
+        args=(project, "export", settings),
+        disabled=bool(active_job(project)),
+    )
     status = show_job(project, "export")
     if status and status.state == "done" and (file := Path(status.result["out"])).exists():
         # A file made before the last change to the project would not be what the text describes.
@@ -38,4 +43,6 @@ with st.container(border=True, width=720):
                 st.warning(plain(note))
             download_button(f"Download ({file.stat().st_size / 1e6:,.0f} MB)", file)
             st.caption(f"It is also at {plain(file)}.")
-st.caption("A comparison's table downloads from the Differential page, and a figure from the camera above it.")
+st.caption(
+    "A comparison's table downloads from the Differential page, and a figure from the camera above it."
+)

@@ -45,7 +45,9 @@ def card(project: Project, *, is_open: bool) -> None:
     badges = " :orange-badge[Simulated data]" * manifest.simulated + " :blue-badge[Open]" * is_open
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         about = " · ".join([*facts, f"created {manifest.created[:10]}"])
-        st.markdown(f"**{plain(manifest.name)}**{badges}  \n:small[:gray[{about}]]", width="stretch")
+        st.markdown(
+            f"**{plain(manifest.name)}**{badges}  \n:small[:gray[{about}]]", width="stretch"
+        )
         if st.button("Open", key=f"open:{project.folder}"):
             enter(project)
         if st.button("Rename", key=f"rename:{project.folder}", type="tertiary"):
@@ -62,11 +64,15 @@ start, existing = st.columns([2, 3], gap="large")
 with start:
     st.header("Start", anchor=False)
     with st.form("create", clear_on_submit=True), plain_errors():
-        name = st.text_input("Project name", placeholder="Bone marrow, day 7", max_chars=manage.LONGEST_NAME)
+        name = st.text_input(
+            "Project name", placeholder="Bone marrow, day 7", max_chars=manage.LONGEST_NAME
+        )
         if st.form_submit_button("Create project", type="primary"):
             go_to("Data", manage.create_project(name))
     with st.container(border=True):
-        st.markdown("No data at hand? The demo is a **simulated** study: three treated and three control samples.")
+        st.markdown(
+            "No data at hand? The demo is a **simulated** study: three treated and three control samples."
+        )
         if st.button("Try the demo"):
             demo = manage.create_project("Demo")
             begin(demo, "demo", {})

@@ -24,7 +24,9 @@ def column(cells: pd.DataFrame, name: str) -> pd.Series:
 def as_groups(values: pd.Series) -> pd.Series:
     """The values as text categories in natural order. Empty text is no value."""
     codes, distinct = pd.factorize(values)
-    names = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in distinct]
+    names = [
+        str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in distinct
+    ]
     order = pd.Index(natsorted(set(names) - {""}), dtype=object)
     codes = np.append(order.get_indexer(names), -1)[codes]
     return pd.Series(pd.Categorical.from_codes(codes, order), values.index, name=values.name)
@@ -60,7 +62,9 @@ def having(cells: pd.DataFrame, name: str, wanted: Sequence[str]) -> np.ndarray:
     present = list(groups.cat.categories)
     for value in wanted:
         if value not in present:
-            raise PeakScopeError(f"No cell has {name} = {value!r}. Its values are: {_some(present)}.")
+            raise PeakScopeError(
+                f"No cell has {name} = {value!r}. Its values are: {_some(present)}."
+            )
     return groups.isin(wanted).to_numpy()
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -39,7 +38,9 @@ class Counts:
         if np.array_equal(rows, np.arange(len(self.cells))):
             return self
         used, panel = np.unique(self.panel[rows], return_inverse=True)
-        return Counts(self.matrix[rows], self.cells.iloc[rows], self.peaks, self.measured[used], panel)
+        return Counts(
+            self.matrix[rows], self.cells.iloc[rows], self.peaks, self.measured[used], panel
+        )
 
     def of_peaks(self, keep: np.ndarray) -> "Counts":
         if keep.all():
@@ -52,7 +53,9 @@ class Counts:
         rows = np.arange(len(self.cells)) if rows is None else rows
         total = np.zeros(len(self.peaks), np.int64)
         for start in range(0, len(rows), 1024):
-            total += np.bincount(self.matrix[rows[start : start + 1024]].indices, minlength=len(total))
+            total += np.bincount(
+                self.matrix[rows[start : start + 1024]].indices, minlength=len(total)
+            )
         return total
 
     def measured_in(self, rows: np.ndarray) -> np.ndarray:

@@ -102,7 +102,9 @@ def compare(
             "difference between conditions from one between these particular samples."
         )
     if untested := len(peaks) - len(table):
-        cautions.append(f"{untested:,} peaks were not tested, because one group did not measure them.")
+        cautions.append(
+            f"{untested:,} peaks were not tested, because one group did not measure them."
+        )
     return Comparison(table.reset_index(drop=True), cells.index[a], cells.index[b], cautions)
 
 

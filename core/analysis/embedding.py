@@ -20,7 +20,9 @@ def nearest_neighbours(latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from sklearn.neighbors import NearestNeighbors
 
     count = min(BATCH_NEIGHBOURS, len(latent) - 1)
-    distances, near = NearestNeighbors(n_neighbors=count, algorithm="brute").fit(latent).kneighbors()
+    distances, near = (
+        NearestNeighbors(n_neighbors=count, algorithm="brute").fit(latent).kneighbors()
+    )
     return near, distances
 
 
@@ -31,7 +33,9 @@ class _Found:
         cells, self.count = len(near), near.shape[1] + 1
         columns = np.column_stack([np.arange(cells), near]).ravel()
         values = np.column_stack([np.zeros(cells), distances]).astype(np.float32).ravel()
-        self.matrix = sparse.csr_matrix((values, columns, np.arange(cells + 1) * self.count), (cells, cells))
+        self.matrix = sparse.csr_matrix(
+            (values, columns, np.arange(cells + 1) * self.count), (cells, cells)
+        )
 
     def get_params(self) -> dict[str, Any]:
         return {"n_neighbors": self.count}
@@ -70,11 +74,15 @@ def leiden(graph: sparse.csr_matrix, resolution: float, seed: int) -> np.ndarray
     import leidenalg
 
     edges = sparse.triu(graph, format="coo")
-    network = igraph.Graph(graph.shape[0], list(zip(edges.row.tolist(), edges.col.tolist(), strict=True)))
+    network = igraph.Graph(
+        graph.shape[0], list(zip(edges.row.tolist(), edges.col.tolist(), strict=True))
+    )
     weights = edges.data.tolist()
     with _IGRAPH_RANDOM:
         igraph.set_random_number_generator(random.Random(seed))
-        start = network.community_leiden("modularity", weights, resolution=resolution, n_iterations=2)
+        start = network.community_leiden(
+            "modularity", weights, resolution=resolution, n_iterations=2
+        )
         igraph.set_random_number_generator(random)
     partition = leidenalg.find_partition(
         network, leidenalg.RBConfigurationVertexPartition, start.membership, weights,

@@ -30,6 +30,10 @@ class Fit:
 
 
 def fit(counts: Counts, settings: FitSettings, watch: Watcher | None = None) -> Fit:
+    return Fit(*train(model_input(counts, settings), settings.resolve(*counts.matrix.shape), watch))
+
+
+def model_input(counts: Counts, settings: FitSettings) -> Cells:
     cells, peaks = len(counts.cells), int(counts.measured.all(0).sum())
     if cells < FEWEST_CELLS or peaks < FEWEST_PEAKS:
         raise PeakScopeError(
@@ -40,7 +44,7 @@ def fit(counts: Counts, settings: FitSettings, watch: Watcher | None = None) -> 
     # The bounds of a peak differ between peak sets, which is a batch effect of its own.
     if not any(pd.Series(counts.panel).groupby(c).nunique().max() == 1 for c in categories):
         categories.append(counts.panel)
-    data = Cells(
+    return Cells(
         counts.matrix,
         categories=categories,
         numbers=[_standardised(counts.cells, name) for name in settings.numeric_covariates],
@@ -48,7 +52,6 @@ def fit(counts: Counts, settings: FitSettings, watch: Watcher | None = None) -> 
         panel=counts.panel,
         device=pick_device(settings.device),
     )
-    return Fit(*train(data, settings.resolve(*counts.matrix.shape), watch))
 
 
 def _codes(cells: pd.DataFrame, name: str) -> np.ndarray:
@@ -64,7 +67,9 @@ def _codes(cells: pd.DataFrame, name: str) -> np.ndarray:
 
 def _standardised(cells: pd.DataFrame, name: str) -> np.ndarray:
     if column(cells, name).dtype.kind not in "iuf":
-        raise PeakScopeError(f"The column {name!r} is not numeric. Give it as a categorical covariate.")
+        raise PeakScopeError(
+            f"The column {name!r} is not numeric. Give it as a categorical covariate."
+        )
     values = cells[name].to_numpy(float, na_value=np.nan)
     _require_values(np.isfinite(values), name)
     return (values - values.mean()) / (values.std() or 1)

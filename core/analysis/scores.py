@@ -19,7 +19,9 @@ def purity(near: np.ndarray, labels: pd.Series) -> float:
     return float((codes[near[:, :PURITY_NEIGHBOURS]] == codes[:, None])[codes >= 0].mean())
 
 
-def own_batch_shares(near: np.ndarray, batches: pd.Series, labels: pd.Series | None) -> tuple[float, float]:
+def own_batch_shares(
+    near: np.ndarray, batches: pd.Series, labels: pd.Series | None
+) -> tuple[float, float]:
     """The share of neighbours from a cell's own batch, and the share that chance would give.
 
     With labels, chance is reckoned within each label, so batches may differ in their types.
@@ -27,11 +29,15 @@ def own_batch_shares(near: np.ndarray, batches: pd.Series, labels: pd.Series | N
     batch = as_groups(batches).cat.codes.to_numpy()
     label = np.zeros(len(batch), int) if labels is None else as_groups(labels).cat.codes.to_numpy()
     table = pd.DataFrame({"label": label, "batch": batch})
-    alike = table.groupby(["label", "batch"]).transform("size") / table.groupby("label").transform("size")
+    alike = table.groupby(["label", "batch"]).transform("size") / table.groupby("label").transform(
+        "size"
+    )
     return float((batch[near[:, :BATCH_NEIGHBOURS]] == batch[:, None]).mean()), float(alike.mean())
 
 
-def score_run(near: np.ndarray, batches: pd.Series | None, labels: pd.Series | None) -> dict[str, float]:
+def score_run(
+    near: np.ndarray, batches: pd.Series | None, labels: pd.Series | None
+) -> dict[str, float]:
     """`batch_enrichment` is 1 when batches are mixed. `batch_mixing` runs from 0 (apart) to 1."""
     scores = {} if labels is None else {"purity": purity(near, labels)}
     if batches is not None and batches.nunique() > 1:
@@ -43,7 +49,11 @@ def score_run(near: np.ndarray, batches: pd.Series | None, labels: pd.Series | N
 
 
 def diagnose(
-    latent: np.ndarray, depth: np.ndarray, losses: Sequence[float], scores: dict[str, float], batch: str | None
+    latent: np.ndarray,
+    depth: np.ndarray,
+    losses: Sequence[float],
+    scores: dict[str, float],
+    batch: str | None,
 ) -> list[str]:
     """Sentences on what looks wrong. `losses` are the training losses, epoch by epoch."""
     faults = []
@@ -69,5 +79,7 @@ def diagnose(
             if batch
             else "If they should hold the same cell types, train again with them as the batch."
         )
-        faults.append(f"The {'batches' if batch else 'samples or batches'} did not mix: cells lie mostly among their own. {remedy}")
+        faults.append(
+            f"The {'batches' if batch else 'samples or batches'} did not mix: cells lie mostly among their own. {remedy}"
+        )
     return faults

@@ -67,7 +67,9 @@ class Contrast:
         usual = asdict(Contrast(by=self.by, a=self.a, b=self.b, within=self.within))
         details = [] if self.by == "leiden" else [f"by {self.by}"]
         details += [f"{name} = {value}" for name, value in self.within.items()]
-        details += [f"{name} {value}" for name, value in asdict(self).items() if value != usual[name]]
+        details += [
+            f"{name} {value}" for name, value in asdict(self).items() if value != usual[name]
+        ]
         return " against ".join(self.names) + (f" ({', '.join(details)})" if details else "")
 
 
@@ -90,7 +92,9 @@ def parse_settings(kind: type[Settings], values: dict[str, Any]) -> Settings:
         name = ".".join(map(str, fault["loc"]))
         if fault["type"] == "unexpected_keyword_argument":
             known = ", ".join(getattr(kind, "__dataclass_fields__", ()))
-            raise PeakScopeError(f"There is no setting {name!r}. The settings are: {known}.") from None
+            raise PeakScopeError(
+                f"There is no setting {name!r}. The settings are: {known}."
+            ) from None
         raise PeakScopeError(f"The setting {name!r} is not valid: {fault['msg']}.") from None
 
 

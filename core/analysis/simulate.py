@@ -85,7 +85,9 @@ def simulate(study: Study, *, seed: int = 0) -> anndata.AnnData:
 
     counts, cells = [], []
     for sample in study.samples:
-        table = np.vstack([log_weights + np.outer(responds & sample.treated, treatment), background])
+        table = np.vstack(
+            [log_weights + np.outer(responds & sample.treated, treatment), background]
+        )
         table += batches[sample.batch] + rng.normal(0, study.sample_effect, study.peaks)
         matrix, types = _draw_sample(study, sample, np.exp(table), rng)
         counts.append(matrix)

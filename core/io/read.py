@@ -20,7 +20,9 @@ DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, EOFError, Overfl
 
 def find_matrices(paths: Iterable[str | Path]) -> list[Path]:
     """The file of each matrix that the paths name. A 10x folder's three files are one matrix."""
-    found = [matrix for path in paths for matrix in _matrices_at(Path(path).expanduser().absolute())]
+    found = [
+        matrix for path in paths for matrix in _matrices_at(Path(path).expanduser().absolute())
+    ]
     return list(dict.fromkeys(found))
 
 
@@ -69,7 +71,9 @@ def _reader_for(path: Path) -> Callable[[Path], Reading]:
         return read_tenx_folder
     if not h5py.is_hdf5(path):
         if path.suffix.lower() in (".h5", ".h5ad"):
-            raise PeakScopeError("it is not an HDF5 file, despite its name. Copy or download it again.")
+            raise PeakScopeError(
+                "it is not an HDF5 file, despite its name. Copy or download it again."
+            )
         raise PeakScopeError(f"this kind of file is not supported. {SUPPORTED}")
     with h5py.File(path) as file:
         if "mod" in file:

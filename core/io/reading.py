@@ -16,7 +16,9 @@ COORDINATE_COLUMNS = (
     ("start", "chromstart"),
     ("end", "stop", "chromend"),
 )
-GENE_OR_MOTIF = r"(?i)ENS[A-Z]*G\d{11}.*|ACTB|GAPDH|MALAT1|PTPRC|RPL\d+|RPS\d+|CD\d+[A-Z]?|.*MA\d{4}\.\d.*"
+GENE_OR_MOTIF = (
+    r"(?i)ENS[A-Z]*G\d{11}.*|ACTB|GAPDH|MALAT1|PTPRC|RPL\d+|RPS\d+|CD\d+[A-Z]?|.*MA\d{4}\.\d.*"
+)
 WIDEST_MEDIAN_PEAK = 10_000  # genes are wider; so are bins too coarse for a model of peaks
 
 
@@ -102,13 +104,17 @@ def _find_peaks(features: pd.DataFrame, notes: list[str]) -> tuple[np.ndarray, p
             raise PeakScopeError("its features are as wide as genes, so they are not peaks.")
     keep = keep & located
     if not keep.all():
-        notes.append(f"Left out {(~keep).sum():,} features that are not peaks, such as {names[~keep][0]}.")
+        notes.append(
+            f"Left out {(~keep).sum():,} features that are not peaks, such as {names[~keep][0]}."
+        )
     spans = spans[keep].astype(dict(zip(SPAN, (str, int, int), strict=True)))
     return keep, spans.set_axis(name_peaks(spans))
 
 
 def _spans_in_columns(features: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:
-    found = [next((columns[n] for n in names if n in columns), None) for names in COORDINATE_COLUMNS]
+    found = [
+        next((columns[n] for n in names if n in columns), None) for names in COORDINATE_COLUMNS
+    ]
     if None in found:
         return parse_peaks([""] * len(features))
     spans = features[found].astype(str).replace(r"\.0$", "", regex=True)

@@ -32,7 +32,9 @@ def read_tenx_h5(path: Path) -> Reading:
 
         arrays = tuple(group[key][:] for key in ("data", "indices", "indptr"))
         matrix = sparse.csr_matrix(arrays, shape=tuple(group["shape"][:][::-1]))
-        features = pd.DataFrame({"feature_type": text("features/feature_type")}, text("features/id"))
+        features = pd.DataFrame(
+            {"feature_type": text("features/feature_type")}, text("features/id")
+        )
         reading = peak_counts(matrix, pd.DataFrame(index=text("barcodes")), features, "10x h5", [])
         if "features/genome" in group:
             reading.genome = " and ".join(sorted(set(text("features/genome")) - {""})) or None
@@ -66,7 +68,9 @@ def read_tenx_folder(matrix_file: Path) -> Reading:
 
 def _rows(path: Path) -> list[list[str]]:
     """The fields of every line that is neither empty nor a comment."""
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(
+        path, "rt", encoding="utf-8-sig"
+    ) as file:
         rows = [[field.strip().strip('"') for field in re.split("[\t,;]", line)] for line in file]
     return [row for row in rows if any(row) and not row[0].startswith("#")]
 

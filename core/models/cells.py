@@ -41,7 +41,12 @@ class OpenPeaks:
 
     def _product(self, dense: Tensor) -> Tensor:
         return functional.embedding_bag(
-            self.indices, dense, self.indptr, mode="sum", per_sample_weights=self.mask, include_last_offset=True
+            self.indices,
+            dense,
+            self.indptr,
+            mode="sum",
+            per_sample_weights=self.mask,
+            include_last_offset=True,
         )
 
 
@@ -65,6 +70,7 @@ class Cells:
     ) -> None:
         self.device = torch.device(device)
         self.count, self.peaks = counts.shape
+        self.mean_open = max(counts.nnz / self.count, 1)
         self.matrix = sparse.csr_matrix(
             (np.ones(counts.nnz, np.int8), counts.indices, counts.indptr), counts.shape
         )
@@ -121,4 +127,6 @@ class Minibatch:
             self.open.indptr.diff(), output_size=len(self.open.indices)
         )
         flat = torch.zeros(size * self.cells.peaks, dtype=torch.bool, device=device)
-        return flat.index_fill_(0, owners * self.cells.peaks + self.open.indices, True).view(size, -1)
+        return flat.index_fill_(0, owners * self.cells.peaks + self.open.indices, True).view(
+            size, -1
+        )

@@ -27,7 +27,9 @@ class Posterior(NamedTuple):
 class PeakEncoder(nn.Module):
     """The paper's two networks on the peaks: one for z, one for the cell factor."""
 
-    def __init__(self, recipe: Recipe, peaks: int, told: list[slice], factor_told: list[slice]) -> None:
+    def __init__(
+        self, recipe: Recipe, peaks: int, told: list[slice], factor_told: list[slice]
+    ) -> None:
         super().__init__()
         self.blocks = Blocks(peaks, recipe.hidden, told, dropout=recipe.dropout, on_peaks=True)
         self.mean = nn.Linear(recipe.hidden, recipe.latent)
@@ -42,7 +44,9 @@ class PeakEncoder(nn.Module):
             peaks = OpenPeaks(peaks.indptr, peaks.indices, shared)
         hidden = self.blocks(peaks, batch.covariates)
         factor = self.factor(self.factor_blocks(peaks, batch.covariates))[:, 0]
-        return Posterior(self.mean(hidden), self.log_variance(hidden), functional.logsigmoid(factor))
+        return Posterior(
+            self.mean(hidden), self.log_variance(hidden), functional.logsigmoid(factor)
+        )
 
 
 class SpectralEncoder(nn.Module):
@@ -78,7 +82,8 @@ class SpectralEncoder(nn.Module):
         points = points - points.mean(0)
         points = points * INPUT_LENGTH / points.square().sum(1).mean().sqrt().clamp(min=1e-6)
         axes = torch.linalg.eigh((points.T @ points).cpu())[1].flip(1).to(cells.device)
-        strength = min(max(40 / cells.count**0.5, 0.7), 1.4)  # few cells are easier to memorise
+        # Few cells are easier to memorise, and shallow ones gain more from being denoised.
+        strength = min(max(40 / cells.count**0.5, 10 / cells.mean_open**0.5), 1.4)
         self.noise = strength * (points.std(0) * noise_share.sqrt())[:, None] * axes
         self.inputs = points @ axes
         self.full_log_depth = cells.log_depth.cpu().quantile(SATURATING_DEPTH).to(cells.device)

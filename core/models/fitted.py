@@ -78,7 +78,9 @@ class Fitted:
         return torch.addmm(output.bias[peaks], features, output.weight[peaks].T).sigmoid_().numpy()
 
     @own_threads()
-    def tally(self, pairs: np.ndarray, conditions: np.ndarray, delta: float, seed: int) -> np.ndarray:
+    def tally(
+        self, pairs: np.ndarray, conditions: np.ndarray, delta: float, seed: int
+    ) -> np.ndarray:
         """Decode one draw of z for both cells of each (A, B) pair of rows.
 
         Both get the covariates of the pair's row in `conditions`. Return (4, peaks) means over the

@@ -45,7 +45,9 @@ class Blocks(nn.Module):
         self.told, self.dropout = told, dropout
 
     def forward(self, values: Tensor | OpenPeaks, covariates: Tensor) -> Tensor:
-        for linear, weight, told in zip(self.linears, self.covariate_weights, self.told, strict=True):
+        for linear, weight, told in zip(
+            self.linears, self.covariate_weights, self.told, strict=True
+        ):
             hidden = linear(values)
             if len(weight):
                 hidden = hidden + covariates[:, told] @ weight

@@ -31,7 +31,12 @@ class _Part:
     def all_of(cls, parameter: nn.Parameter) -> list["_Part"]:
         size = PART_VALUES // parameter[0].numel() if parameter.is_cpu else len(parameter)
         return [
-            cls(parameter, rows, *(torch.zeros_like(parameter[rows]) for _ in "12"), parameter.new_zeros(()))
+            cls(
+                parameter,
+                rows,
+                *(torch.zeros_like(parameter[rows]) for _ in "12"),
+                parameter.new_zeros(()),
+            )
             for rows in spans(len(parameter), size)
         ]
 

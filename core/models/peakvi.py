@@ -10,7 +10,7 @@ from torch.nn import functional
 from .cells import Cells, Minibatch, OpenPeaks
 from .encoders import PeakEncoder, SpectralEncoder
 from .layers import Blocks
-from .likelihood import Terms, reconstruction
+from .likelihood import Terms, Workspace, reconstruction
 from .settings import Recipe
 
 
@@ -51,7 +51,7 @@ class PeakVI(nn.Module):
         hidden = self.decoder(z, covariates)
         return torch.cat([hidden, z, covariates], 1) if self.fast else hidden
 
-    def loss(self, batch: Minibatch, dtype: torch.dtype) -> Loss:
+    def loss(self, batch: Minibatch, space: Workspace) -> Loss:
         mean, log_variance, log_cell_factor = self.encoder(batch)
         z = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         terms = Terms(
@@ -62,7 +62,7 @@ class PeakVI(nn.Module):
             functional.logsigmoid(self.region_logits),
         )
         kl = (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2
-        return Loss(reconstruction(terms, batch, dtype), kl)
+        return Loss(reconstruction(terms, batch, space), kl)
 
     @torch.no_grad()
     def warm_start(self, cells: Cells, rows: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from .cells import Cells, OpenPeaks
 
-KRYLOV_STEPS = 6
+KRYLOV_STEPS = 10  # with 6, weak subtypes in deep data had not converged
 RARITY_FLOOR = 0.35  # added to each peak's frequency, as a share of the mean frequency
 SIGNAL_POWER = 0.45
 # The first component is only a cell's degree. It is dropped, once it has helped to scale the rows:
@@ -54,8 +54,14 @@ class Spectral(nn.Module):
         def similarity(vectors: Tensor) -> Tensor:
             return root * (unit * (cells.open @ through_peaks(vectors)) - root * vectors)
 
-        values, vectors = _top_eigenpairs(similarity, (unit > 0).float(), self.loadings.shape[1] + 1)
-        values, vectors, noise = values[:-1].clamp(min=1e-6), vectors[:, :-1], values[-1].clamp(min=1e-6)
+        values, vectors = _top_eigenpairs(
+            similarity, (unit > 0).float(), self.loadings.shape[1] + 1
+        )
+        values, vectors, noise = (
+            values[:-1].clamp(min=1e-6),
+            vectors[:, :-1],
+            values[-1].clamp(min=1e-6),
+        )
         signal = (values - noise).clamp(min=0) ** SIGNAL_POWER
         signal[0] *= DEGREE_WEIGHT
         self.loadings = through_peaks(vectors) * signal / values
@@ -63,7 +69,9 @@ class Spectral(nn.Module):
         return Components(functional.normalize(rows)[:, 1:], noise / values[1:])
 
 
-def _top_eigenpairs(product: Callable[[Tensor], Tensor], support: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def _top_eigenpairs(
+    product: Callable[[Tensor], Tensor], support: Tensor, count: int
+) -> tuple[Tensor, Tensor]:
     """The largest eigenvalues of a symmetric operator, by block Lanczos with one Ritz step.
 
     Vectors are zero outside `support`. If that is smaller than `count`, the last pairs are zero.
@@ -82,5 +90,7 @@ def _top_eigenpairs(product: Callable[[Tensor], Tensor], support: Tensor, count:
         block = product(block)
         images.append(block)
     pairs = torch.linalg.eigh((basis.T @ torch.cat(images, 1)).cpu().double())
-    values, rotation = (functional.pad(t.flip(-1).float(), (0, count))[..., :count].to(basis.device) for t in pairs)
+    values, rotation = (
+        functional.pad(t.flip(-1).float(), (0, count))[..., :count].to(basis.device) for t in pairs
+    )
     return values, basis @ rotation

@@ -10,8 +10,9 @@ import torch
 
 from ..errors import PeakScopeError
 from .cells import Cells
-from .device import own_threads, product_dtype
+from .device import own_threads
 from .fitted import Fitted
+from .likelihood import Workspace
 from .optimiser import Optimiser
 from .peakvi import PeakVI
 from .settings import Recipe
@@ -36,17 +37,26 @@ Watcher = Callable[[float, list[Epoch]], None]
 
 
 @own_threads()
+def untrained(cells: Cells, recipe: Recipe) -> PeakVI:
+    """The model before its first step. Its warm start does not see the validation cells."""
+    torch.manual_seed(recipe.seed)
+    numbers = cells.numbers.shape[1]
+    model = PeakVI(recipe, cells.peaks, numbers, cells.covariates.shape[1] - numbers)
+    model.to(cells.device).warm_start(
+        cells, split_cells(cells.count, recipe.validation_share, recipe.seed)[0]
+    )
+    return model
+
+
+@own_threads()
 def train(cells: Cells, recipe: Recipe, watch: Watcher | None = None) -> tuple[Fitted, list[Epoch]]:
     """Train, and return the state with the best validation loss. `watch` may raise to stop."""
     start = time.perf_counter()
-    torch.manual_seed(recipe.seed)
+    model = untrained(cells, recipe)
     rng = np.random.default_rng(recipe.seed)
     training, validation = split_cells(cells.count, recipe.validation_share, recipe.seed)
-    numbers = cells.numbers.shape[1]
-    model = PeakVI(recipe, cells.peaks, numbers, cells.covariates.shape[1] - numbers)
-    model.to(cells.device).warm_start(cells, training)
-    optimiser = Optimiser(model, len(training), cells.matrix.nnz / cells.count)
-    dtype = product_dtype(cells.device)
+    optimiser = Optimiser(model, len(training), cells.mean_open)
+    space = Workspace(model.output.weight)
     steps = recipe.epochs * math.ceil(len(training) / recipe.batch_size)
 
     history: list[Epoch] = []
@@ -55,14 +65,14 @@ def train(cells: Cells, recipe: Recipe, watch: Watcher | None = None) -> tuple[F
         model.train()
         total = torch.zeros((), device=cells.device)
         for batch in cells.minibatches(rng.permutation(training), recipe.batch_size):
-            loss = model.loss(batch, dtype)
+            loss = model.loss(batch, space)
             (loss.reconstruction + kl_weight(recipe, epoch, len(batch.rows)) * loss.kl).backward()
             optimiser.step(learning_rate(recipe, (step + 0.5) / steps), len(batch.rows))
             total += loss.reconstruction.detach()
             step += 1
             if watch:
                 watch(step / steps, history)
-        losses = float(total) / len(training), evaluate(model, cells, validation, dtype)
+        losses = float(total) / len(training), evaluate(model, cells, validation, space)
         if not all(map(math.isfinite, losses)):
             raise PeakScopeError(
                 f"Training diverged in epoch {epoch + 1}: its loss is no longer a number. "
@@ -79,9 +89,9 @@ def train(cells: Cells, recipe: Recipe, watch: Watcher | None = None) -> tuple[F
 
 
 @torch.no_grad()
-def evaluate(model: PeakVI, cells: Cells, rows: np.ndarray, dtype: torch.dtype) -> float:
+def evaluate(model: PeakVI, cells: Cells, rows: np.ndarray, space: Workspace) -> float:
     model.eval()
-    losses = [model.loss(batch, dtype).reconstruction for batch in cells.minibatches(rows, 128)]
+    losses = [model.loss(batch, space).reconstruction for batch in cells.minibatches(rows, 128)]
     return float(torch.stack(losses).sum()) / len(rows)
 
 

@@ -8,7 +8,9 @@ import plotly.graph_objects as go
 from .style import A_COLOUR, B_COLOUR, GREY, figure
 
 
-def histogram(values: np.ndarray, low: int, high: int | None, *, of: str, counted: str) -> go.Figure:
+def histogram(
+    values: np.ndarray, low: int, high: int | None, *, of: str, counted: str
+) -> go.Figure:
     """Whole numbers on a log scale, with the thresholds. Zeros cannot be drawn."""
     edges = np.unique(np.rint(np.geomspace(1, max(values.max(), 9) + 1, 70)))
     kept = (values >= low) & (values <= (high or np.inf))
@@ -53,5 +55,11 @@ def rank_plot(depth: np.ndarray, low: int, high: int | None) -> go.Figure:
 
 def _threshold(axis: str, at: float) -> dict[str, Any]:
     across = "y" if axis == "x" else "x"
-    place = {f"{axis}0": at, f"{axis}1": at, f"{across}0": 0, f"{across}1": 1, f"{across}ref": "paper"}
+    place = {
+        f"{axis}0": at,
+        f"{axis}1": at,
+        f"{across}0": 0,
+        f"{across}1": 1,
+        f"{across}ref": "paper",
+    }
     return {"type": "line", "line": {"color": A_COLOUR, "dash": "dash", "width": 1.5}, **place}

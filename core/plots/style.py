@@ -32,5 +32,6 @@ def figure(traces: list[dict[str, Any]], **layout: Any) -> go.Figure:
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "hovermode": "closest",
+        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": "#8a9099", "activecolor": B_COLOUR},
     }
     return go.Figure(traces, frame | layout)

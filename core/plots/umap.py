@@ -61,11 +61,17 @@ def umap_by_number(
         "colorscale": SIGNAL_SCALE if signal else "Viridis",
         "cmin": low,
         "cmax": high,
-        "colorbar": {"title": {"text": as_text(title), "side": "right"}, "thickness": 10, "len": 0.6},
+        "colorbar": {
+            "title": {"text": as_text(title), "side": "right"},
+            "thickness": 10,
+            "len": 0.6,
+        },
     }
     hollow = _points(embedding, missing, {"color": GREY, "symbol": "circle-open"})
     hollow |= {"name": NO_VALUE, "showlegend": True, "hoverinfo": "name"}
-    points = _points(embedding, rows, marker) | {"hovertemplate": "%{marker.color:.4~g}<extra></extra>"}
+    points = _points(embedding, rows, marker) | {
+        "hovertemplate": "%{marker.color:.4~g}<extra></extra>"
+    }
     return _frame([hollow, points] if len(missing) else [points])
 
 
@@ -79,16 +85,31 @@ def _points(embedding: pd.DataFrame, rows: np.ndarray, marker: dict[str, Any]) -
 
 
 def _names(embedding: pd.DataFrame, codes: np.ndarray, names: np.ndarray) -> list[dict[str, Any]]:
-    """Each name sits on its group's most central cell. Groups that lie everywhere get none."""
+    """Each name sits on its group's most central cell that no larger group's name covers.
+
+    Groups that lie everywhere, as well-mixed batches do, get none.
+    """
     places = embedding[["umap_1", "umap_2"]].to_numpy()
     spread = np.median(np.linalg.norm(places - np.median(places, 0), axis=1))
+    letter = (
+        np.ptp(places, axis=0).max() / 65
+    )  # about as wide as a letter, on a chart of usual size
+    free_of: list[tuple[np.ndarray, int]] = []
     annotations = []
-    for code in np.unique(codes[codes > 0])[: MOST_NAMED * (len(names) <= MOST_NAMED)]:
+    for code in np.argsort(-np.bincount(codes))[:MOST_NAMED]:
         own = places[codes == code]
+        if not code or not len(own):
+            continue
         distances = np.linalg.norm(own - np.median(own, 0), axis=1)
-        if np.median(distances) < 0.6 * spread:
-            x, y = own[distances.argmin()].tolist()
-            annotations.append({"x": x, "y": y, "text": names[code], "showarrow": False, **LABEL_BOX})
+        if np.median(distances) > 0.6 * spread:
+            continue
+        for centre, length in free_of:
+            reach = letter * np.array([(length + len(names[code])) / 2 + 1, 2.6])
+            distances[(abs(own - centre) < reach).all(1)] += spread
+        centre = own[distances.argmin()]
+        free_of.append((centre, len(names[code])))
+        x, y = centre.tolist()
+        annotations.append({"x": x, "y": y, "text": names[code], "showarrow": False, **LABEL_BOX})
     return annotations
 
 

@@ -14,8 +14,8 @@ def volcano(table: pd.DataFrame, names: tuple[str, str], picked: str | None = No
     effect, evidence = (table[c].to_numpy(np.float32) for c in ("effect", "bayes_factor"))
     called = table["significant"].to_numpy()
     rest = np.random.default_rng(0).permutation(np.flatnonzero(~called))
-    sampled = " (a sample)" * (len(rest) > BACKGROUND_POINTS)
-    a, b = (as_text(name if len(name) <= 32 else name[:31] + "…") for name in names)
+    sampled = "<br>(a sample is drawn)" * (len(rest) > BACKGROUND_POINTS)
+    a, b = (as_text(name if len(name) <= 20 else name[:19] + "…") for name in names)
     parts = [
         (f"not significant{sampled}", GREY, rest),
         (f"more open in {b}", B_COLOUR, np.flatnonzero(called & (effect < 0))),
@@ -42,9 +42,19 @@ def volcano(table: pd.DataFrame, names: tuple[str, str], picked: str | None = No
     ]  # fmt: skip
     return figure(
         traces,
-        xaxis={"title": "Difference in the probability of being open (A − B)", "range": [-reach, reach]},
+        xaxis={
+            "title": "Difference in the probability of being open (A − B)",
+            "range": [-reach, reach],
+        },
         yaxis={"title": "Evidence (log Bayes factor)", "zeroline": False},
-        legend={"orientation": "h", "y": 1, "yanchor": "bottom", "traceorder": "reversed"},
+        legend={
+            "x": 1,
+            "xanchor": "right",
+            "y": 0,
+            "yanchor": "bottom",
+            "traceorder": "reversed",
+            "bgcolor": "rgba(0,0,0,0)",
+        },
         annotations=marks,
         dragmode="pan",
     )

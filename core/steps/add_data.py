@@ -38,7 +38,9 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
     given = [Path(file) for file in settings.files]
     uploads = [path for path in given if path.parent == project.uploads]
     try:
-        given = [p for path in given for p in (sorted(path.iterdir()) if path in uploads else [path])]
+        given = [
+            p for path in given for p in (sorted(path.iterdir()) if path in uploads else [path])
+        ]
         readings = []
         for path in find_matrices(given):
             progress(f"Reading {path.name}")

@@ -27,7 +27,9 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
     record = run.record
     contrast = Contrast(**{f.name: getattr(settings, f.name) for f in fields(Contrast)})
     progress("Comparing the groups")
-    found = compare(run.fitted, run.cells(), run.peaks, run.dataset.counts, contrast, record.corrected)
+    found = compare(
+        run.fitted, run.cells(), run.peaks, run.dataset.counts, contrast, record.corrected
+    )
     id = save_comparison(run, contrast, record.resolution, found)
     if out:
         with atomic(out) as draft:

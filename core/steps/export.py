@@ -33,7 +33,9 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
     dataset = open_dataset(project, manifest.source_ids)
     progress("Collecting the cells")
     counts = dataset.counts.of_cells(dataset.passing_cells(manifest))
-    data = anndata.AnnData(counts.matrix.astype(np.float32), counts.cells.copy(), counts.peaks.copy())
+    data = anndata.AnnData(
+        counts.matrix.astype(np.float32), counts.cells.copy(), counts.peaks.copy()
+    )
     data.uns["simulated"] = manifest.simulated
     if genome := next((s.genome for s in manifest.sources if s.genome), None):
         data.uns["genome"] = genome
@@ -42,14 +44,22 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
         data.obs["peak_set"] = pd.Categorical([f"set {panel + 1}" for panel in counts.panel])
         sets = [f"set {panel + 1}" for panel in range(len(counts.measured))]
         data.varm["measured"] = pd.DataFrame(counts.measured.T, data.var_names, sets)
-        notes.append('A zero is unknown, not closed, where varm["measured"] is false for its peak_set.')
+        notes.append(
+            'A zero is unknown, not closed, where varm["measured"] is false for its peak_set.'
+        )
 
-    run = open_run(project, settings.run) if run_ids(project) or settings.run or settings.denoised else None
+    run = (
+        open_run(project, settings.run)
+        if run_ids(project) or settings.run or settings.denoised
+        else None
+    )
     if run:
         _add_run(data, run)
         notes += run.cautions()
         if absent := int(data.obs["leiden"].isna().sum()):
-            notes.append(f"{absent:,} cells are not in {run.id}, so they have no embedding or cluster.")
+            notes.append(
+                f"{absent:,} cells are not in {run.id}, so they have no embedding or cluster."
+            )
     ids = data.obs_names
     data.obs_names = anndata.utils.make_index_unique(cell_names(data.obs))
     progress("Writing")
@@ -73,7 +83,10 @@ def _add_run(data: anndata.AnnData, run: Run) -> None:
     cells, fitted = run.cells(), run.fitted
     data.obs[["leiden", "cell_factor"]] = cells[["leiden", "cell_factor"]].reindex(data.obs_names)
     data.var["region_factor"] = pd.Series(fitted.region_factor, run.peaks).reindex(data.var_names)
-    embeddings = {"X_latent": fitted.latent, "X_umap": run.embedding[["umap_1", "umap_2"]].to_numpy()}
+    embeddings = {
+        "X_latent": fitted.latent,
+        "X_umap": run.embedding[["umap_1", "umap_2"]].to_numpy(),
+    }
     for key, values in embeddings.items():
         data.obsm[key] = pd.DataFrame(values, cells.index).reindex(data.obs_names).to_numpy()
     record = run.record

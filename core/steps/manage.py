@@ -51,7 +51,9 @@ def remove_source(project: Project, id: str) -> None:
     _require_idle(project)
     with project.editing() as manifest:
         if users := [r for r in run_ids(project) if id in open_run(project, r).record.sources]:
-            raise PeakScopeError(f"This file was used to train {', '.join(users)}. Delete that first.")
+            raise PeakScopeError(
+                f"This file was used to train {', '.join(users)}. Delete that first."
+            )
         manifest.sources = [source for source in manifest.sources if source.id != id]
     discard(source_file(project, id))
     prune_cache(project, manifest)
@@ -63,7 +65,9 @@ def prune_cache(project: Project, manifest: Manifest) -> None:
     from ..store.runs import open_run, run_ids
 
     lists = [manifest.source_ids, *(open_run(project, r).record.sources for r in run_ids(project))]
-    for folder in set(project.folder.glob("cache/[!.]*")) - {cache_folder(project, s) for s in lists}:
+    for folder in set(project.folder.glob("cache/[!.]*")) - {
+        cache_folder(project, s) for s in lists
+    }:
         discard(folder)
 
 

@@ -48,7 +48,11 @@ class TerminalProgress(Progress):
         if new_stage:
             print(status.stage, file=sys.stderr, flush=True)
         elif tenths > self._tenths:
-            print(f"  {status.done:.0%}, {status.seconds_left or 0:.0f} s left", file=sys.stderr, flush=True)
+            print(
+                f"  {status.done:.0%}, {status.seconds_left or 0:.0f} s left",
+                file=sys.stderr,
+                flush=True,
+            )
         self._tenths = tenths
 
 

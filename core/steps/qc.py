@@ -33,7 +33,9 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
         sources = {source.name: source for source in manifest.sources}
         for name, (low, high) in settings.open_peaks.items():
             if name not in sources:
-                raise PeakScopeError(f"There is no file {name!r}. The files are: {', '.join(sources)}.")
+                raise PeakScopeError(
+                    f"There is no file {name!r}. The files are: {', '.join(sources)}."
+                )
             if low < 1 or (high is not None and high < low):
                 raise PeakScopeError("The least open peaks must be 1 or more, and below the most.")
             sources[name].min_open, sources[name].max_open = low, high

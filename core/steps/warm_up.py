@@ -15,7 +15,9 @@ def _marker() -> Path:
 
 
 def _installation() -> str:
-    return " ".join([sys.prefix, *map(version, ("peakscope", "numba", "umap-learn", "pynndescent"))])
+    return " ".join(
+        [sys.prefix, *map(version, ("peakscope", "numba", "umap-learn", "pynndescent"))]
+    )
 
 
 def start_warm_up() -> None:

@@ -100,11 +100,19 @@ def save_cache(project: Project, source_ids: Sequence[str], counts: Counts) -> N
         with atomic_folder(folder) as draft:
             counts.cells.to_parquet(draft / "cells.parquet")
             counts.peaks.to_parquet(draft / "peaks.parquet")
-            source = pd.Index(source_ids).get_indexer([id.partition(":")[0] for id in counts.cells.index])
-            for name, array in {"measured": counts.measured, "panel": counts.panel, "source": source}.items():
+            source = pd.Index(source_ids).get_indexer(
+                [id.partition(":")[0] for id in counts.cells.index]
+            )
+            for name, array in {
+                "measured": counts.measured,
+                "panel": counts.panel,
+                "source": source,
+            }.items():
                 np.save(draft / f"{name}.npy", array)
             small = counts.matrix.data.astype(np.min_scalar_type(counts.matrix.data.max()))
-            by_cell = sparse.csr_matrix((small, counts.matrix.indices, counts.matrix.indptr), counts.matrix.shape)
+            by_cell = sparse.csr_matrix(
+                (small, counts.matrix.indices, counts.matrix.indptr), counts.matrix.shape
+            )
             for name, matrix in {"by_cell": by_cell, "by_peak": by_cell.tocsc()}.items():
                 arrays = matrix.data, matrix.indices, matrix.indptr.astype(np.int64)
                 for part, array in zip(ARRAYS, arrays, strict=True):

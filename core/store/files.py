@@ -51,7 +51,9 @@ def output_path(name: str, suffix: str) -> Path:
     """Where a user asked for a file, checked before the work rather than after it."""
     path = Path(name).expanduser().absolute()
     if path.suffix.lower() != suffix or path.is_dir():
-        raise PeakScopeError(f"The output must be a file whose name ends in {suffix}, not {path.name}.")
+        raise PeakScopeError(
+            f"The output must be a file whose name ends in {suffix}, not {path.name}."
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -97,7 +97,9 @@ class Run:
             same_cells = counts.cells.index[rows].equals(self.embedding.index)
             if same_cells and counts.peaks.index[peaks].equals(self.peaks):
                 return []
-        return [f"The samples or quality thresholds have changed since {self.id}. Train again to use them."]
+        return [
+            f"The samples or quality thresholds have changed since {self.id}. Train again to use them."
+        ]
 
     def use_resolution(self, resolution: float) -> None:
         write_json(self.folder / "run.json", asdict(self.record) | {"resolution": resolution})
@@ -126,7 +128,9 @@ def new_run(project: Project) -> Iterator[tuple[str, Path]]:
 
 def run_ids(project: Project) -> list[str]:
     """The newest first."""
-    return natsorted((p.parent.name for p in project.folder.glob("runs/run-*/run.json")), reverse=True)
+    return natsorted(
+        (p.parent.name for p in project.folder.glob("runs/run-*/run.json")), reverse=True
+    )
 
 
 def open_run(project: Project, id: str | None = None) -> Run:

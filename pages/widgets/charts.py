@@ -33,7 +33,9 @@ def active_run(project: Project) -> Run:
     return run
 
 
-def show(figure: go.Figure, key: str, height: int, on_click: Callable[[int], None] | None = None) -> None:
+def show(
+    figure: go.Figure, key: str, height: int, on_click: Callable[[int], None] | None = None
+) -> None:
     """`on_click` gets the `customdata` of the point that was clicked."""
 
     def clicked() -> None:
@@ -41,7 +43,10 @@ def show(figure: go.Figure, key: str, height: int, on_click: Callable[[int], Non
             if on_click and "customdata" in point:
                 on_click(int(np.ravel(point["customdata"])[0]))
 
-    config = {"displaylogo": False, "toImageButtonOptions": {"filename": key.split(":")[0], "scale": 3}}
+    config = {
+        "displaylogo": False,
+        "toImageButtonOptions": {"filename": key.split(":")[0], "scale": 3},
+    }
     st.plotly_chart(
         figure,
         key=key,

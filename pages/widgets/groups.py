@@ -37,7 +37,9 @@ class Groups:
         st.session_state.update({self.key(name): value for name, value in values.items()})
 
     def restore(self, contrast: Contrast) -> None:
-        self.set(by=contrast.by, a=list(contrast.a), b=list(contrast.b), side="B" if contrast.a else "A")
+        self.set(
+            by=contrast.by, a=list(contrast.a), b=list(contrast.b), side="B" if contrast.a else "A"
+        )
         self.set(within=list(contrast.within.items()), view="Groups", peak=None)
         self.set(**{name: getattr(contrast, name) for name in OPTIONS})
 
@@ -67,9 +69,18 @@ class Groups:
 
     def controls(self) -> Contrast:
         columns = list(dict.fromkeys(["leiden", self["by"], *group_columns(self.cells)]))
-        st.selectbox("Groups from", columns, format_func=title_of, key=self.key("by"), on_change=self.clear, width=150)
+        st.selectbox(
+            "Groups from",
+            columns,
+            format_func=title_of,
+            key=self.key("by"),
+            on_change=self.clear,
+            width=150,
+        )
         values = list(self.values.cat.categories)
-        st.multiselect(":orange[●] Group A", values, key=self.key("a"), placeholder="Click the UMAP")
+        st.multiselect(
+            ":orange[●] Group A", values, key=self.key("a"), placeholder="Click the UMAP"
+        )
         st.multiselect(":blue[●] Group B", values, key=self.key("b"), placeholder="All other cells")
         with st.popover("Options"):
             self._options(columns)
@@ -77,17 +88,25 @@ class Groups:
         return Contrast(within=dict(self["within"]), **chosen)
 
     def _options(self, columns: list[str]) -> None:
-        subsets = [(name, value) for name in columns for value in as_groups(self.cells[name]).cat.categories]
+        subsets = [
+            (name, value)
+            for name in columns
+            for value in as_groups(self.cells[name]).cat.categories
+        ]
         st.multiselect(
             "Only cells with", subsets, key=self.key("within"), placeholder="All cells",
             format_func=lambda subset: f"{title_of(subset[0])} = {subset[1]}",
             on_change=lambda: self.set(within=list(dict(self["within"]).items())),  # one a column
         )  # fmt: skip
-        st.selectbox("What counts", list(RULES), format_func=RULES.__getitem__, key=self.key("rule"))
+        st.selectbox(
+            "What counts", list(RULES), format_func=RULES.__getitem__, key=self.key("rule")
+        )
         st.number_input(
             "Least difference", 0.0, 0.9, step=0.01, key=self.key("delta"),
             help="In the probability of being open. Smaller values call weaker peaks too.",
         )  # fmt: skip
-        st.number_input("False discovery rate", 0.0001, 0.5, step=0.01, format="%g", key=self.key("fdr"))
+        st.number_input(
+            "False discovery rate", 0.0001, 0.5, step=0.01, format="%g", key=self.key("fdr")
+        )
         st.number_input("Pairs of cells drawn", 100, 100_000, step=1000, key=self.key("pairs"))
         st.number_input("Seed", 0, 2**31 - 1, key=self.key("seed"))

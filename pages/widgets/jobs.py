@@ -14,8 +14,18 @@ CURVES = {
     "transform": [{"fold": ["training", "validation"], "as": ["cells", "loss"]}],
     "mark": {"type": "line", "point": {"size": 18}},
     "encoding": {
-        "x": {"field": "epoch", "type": "quantitative", "title": "Epoch", "axis": {"tickMinStep": 1}},
-        "y": {"field": "loss", "type": "quantitative", "title": "Loss per cell", "scale": {"zero": False}},
+        "x": {
+            "field": "epoch",
+            "type": "quantitative",
+            "title": "Epoch",
+            "axis": {"tickMinStep": 1},
+        },
+        "y": {
+            "field": "loss",
+            "type": "quantitative",
+            "title": "Loss per cell",
+            "scale": {"zero": False},
+        },
         "color": {
             "field": "cells",
             "title": None,

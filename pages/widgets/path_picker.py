@@ -30,5 +30,9 @@ def pick_path() -> Path | None:
 
 
 def _entries(folder: Path) -> list[str]:
-    visible = (p for p in folder.glob("[!.]*") if p.is_dir() or p.name.lower().endswith((".h5", ".h5ad", ".mtx", ".mtx.gz")))
+    visible = (
+        p
+        for p in folder.glob("[!.]*")
+        if p.is_dir() or p.name.lower().endswith((".h5", ".h5ad", ".mtx", ".mtx.gz"))
+    )
     return os_sorted(p.name + "/" * p.is_dir() for p in visible)

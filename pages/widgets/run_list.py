@@ -39,7 +39,9 @@ def show_runs(project: Project, ids: list[str]) -> None:
         others = [id for id in ids if id != left]
         right = st.selectbox("Beside", others, width=180) if others else None
         shown = [runs[id] for id in (left, right) if id]
-        shared = [c for c in colour_columns(shown[0].cells()) if c in colour_columns(shown[-1].cells())]
+        shared = [
+            c for c in colour_columns(shown[0].cells()) if c in colour_columns(shown[-1].cells())
+        ]
         colour = st.selectbox("Colour by", shared, format_func=title_of, width=240)
     for run, column in zip(shown, st.columns(len(shown), border=True), strict=True):
         with column:
@@ -51,7 +53,8 @@ def _row(run: Run, active: str) -> dict[str, object]:
     return {
         "Run": run.id + " (active)" * (run.id == active),
         "Preset": record.recipe["preset"],
-        "Corrected for": ", ".join([*record.corrected, *record.settings["numeric_covariates"]]) or "nothing",
+        "Corrected for": ", ".join([*record.corrected, *record.settings["numeric_covariates"]])
+        or "nothing",
         "Cells": record.cells,
         "Peaks": record.peaks,
         "Epochs": len(record.history),
@@ -66,7 +69,9 @@ def _row(run: Run, active: str) -> dict[str, object]:
 def _details(run: Run, colour: str, *, active: bool, wide: bool) -> None:
     record = run.record
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.markdown(f"**{run.id}** :small[:gray[trained on {plain(record.device)}]]", width="stretch")
+        st.markdown(
+            f"**{run.id}** :small[:gray[trained on {plain(record.device)}]]", width="stretch"
+        )
         st.button(
             "Active" if active else "Make active", key=f"activate:{run.id}", disabled=active,
             on_click=manage.activate_run, args=(run.project, run.id),
@@ -81,7 +86,9 @@ def _details(run: Run, colour: str, *, active: bool, wide: bool) -> None:
     with curves:
         show_curves(record.history, 340 if wide else 220)
     with st.expander("Settings"):
-        st.caption("Saved as a file, these repeat the run: `peakscope train PROJECT --settings FILE.json`.")
+        st.caption(
+            "Saved as a file, these repeat the run: `peakscope train PROJECT --settings FILE.json`."
+        )
         st.code(json.dumps(record.settings | record.recipe, indent=1), "json")
 
 

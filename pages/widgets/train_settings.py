@@ -18,11 +18,17 @@ NUMBERS = {
     "layers": ("Layers", "The depth of each network."),
     "dropout": ("Dropout", "The share of the encoder's units switched off at each step."),
     "epochs": ("Most epochs", "An epoch is one pass over the cells."),
-    "patience": ("Patience", "Stop after this many epochs without a better validation loss. The best state is kept."),
+    "patience": (
+        "Patience",
+        "Stop after this many epochs without a better validation loss. The best state is kept.",
+    ),
     "batch_size": ("Cells per step", "Smaller steps learn more from an epoch, and take longer."),
     "learning_rate": ("Learning rate", "Too high a rate makes training diverge."),
     "weight_decay": ("Weight decay", "Pulls the weights toward zero."),
-    "validation_share": ("Validation share", "The share of cells held out, to see whether the model generalises."),
+    "validation_share": (
+        "Validation share",
+        "The share of cells held out, to see whether the model generalises.",
+    ),
     "seed": ("Seed", "On a CPU, the same seed gives the same result."),
 }
 

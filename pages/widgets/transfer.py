@@ -70,9 +70,13 @@ ROUTES = [
 
 def uploader(folder: Path) -> Path | None:
     """A drop zone. Once its files have arrived, returns the new folder in `folder` that has them."""
-    css, js = (Path(__file__).with_name(f"uploader.{kind}").read_text("utf-8") for kind in ("css", "js"))
+    css, js = (
+        Path(__file__).with_name(f"uploader.{kind}").read_text("utf-8") for kind in ("css", "js")
+    )
     component = st.components.v2.component("peakscope_uploader", css=css, js=js)
-    state = component(key="uploader", data={"address": _address("upload", folder)}, on_done_change=lambda: None)
+    state = component(
+        key="uploader", data={"address": _address("upload", folder)}, on_done_change=lambda: None
+    )
     return folder / state.done if UPLOAD_ID.fullmatch(str(state.done or "")) else None
 
 

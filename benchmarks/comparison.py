@@ -1,0 +1,122 @@
+"""Scores, losses, times and memory of every method on every set."""
+
+import os
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import anndata
+import igraph
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
+
+from peakscope.benchmarks.datasets import REAL, prepare
+from peakscope.benchmarks.measure import measure
+from peakscope.core.analysis.embedding import nearest_neighbours
+from peakscope.core.analysis.scores import PURITY_NEIGHBOURS, score_run
+
+METHODS = {
+    "PeakScope": "ours.fast",
+    "its warm start": "ours.warm_start",
+    "scvi-tools": "peers.scvi_tools",
+    "SnapATAC2": "peers.snapatac2",
+    "LSI": "peers.lsi",
+}
+SEEDS = (0, 1, 2)
+TIMED_EPOCHS = 3  # of scvi-tools on a simulated set, and of the paper preset on any
+RESOLUTIONS = (0.1, 0.2, 0.4, 0.6, 0.8, 1.0, 1.5)
+
+
+def score(latent: np.ndarray, cells: pd.DataFrame) -> dict[str, float]:
+    """Purity, batch enrichment, and the best adjusted Rand index of Leiden over RESOLUTIONS."""
+    near = nearest_neighbours(latent)[0]
+    owners = np.arange(len(near)).repeat(PURITY_NEIGHBOURS)
+    graph = igraph.Graph(
+        len(near), np.column_stack([owners, near[:, :PURITY_NEIGHBOURS].ravel()]).tolist()
+    )
+    random.seed(0)
+    partitions = [
+        graph.community_leiden("modularity", resolution=r).membership for r in RESOLUTIONS
+    ]
+    ari = max(adjusted_rand_score(cells["cell_type"], partition) for partition in partitions)
+    return score_run(near, cells.get("batch"), cells["cell_type"]) | {"ari": ari}
+
+
+def _figures(name: str, folder: Path, threads: int) -> pd.DataFrame:
+    """A row per method. PeakScope's is the mean over SEEDS, but its loss is on the peer's split."""
+    matrix = prepare(name, folder)
+    cells = anndata.read_h5ad(matrix, backed="r").obs
+    rows = {}
+    for label, method in METHODS.items():
+        epochs = TIMED_EPOCHS if label == "scvi-tools" and name not in REAL else None
+        seeds = SEEDS if method.startswith("ours") else SEEDS[:1]
+        runs = [
+            measure(method, matrix, threads=threads, seed=seed, epochs=epochs) for seed in seeds
+        ]
+        table = pd.DataFrame([figures | ({} if epochs else score(z, cells)) for z, figures in runs])
+        rows[label] = table.mean()
+        rows[label]["validation_loss"] = np.nan if epochs else runs[0][1].get("validation_loss")
+    rows["paper"] = pd.Series(
+        measure("ours.paper", matrix, threads=threads, epochs=TIMED_EPOCHS)[1]
+    )
+    rows["command"] = pd.Series(measure("ours.command", matrix, threads=threads)[1])
+    return pd.DataFrame(rows, dtype=float).T
+
+
+def tables(sets: Sequence[str], folder: Path, threads: int) -> dict[str, pd.DataFrame]:
+    figures = {name: _figures(name, folder, threads) for name in sets}
+    # Where scvi-tools would need hours, assume that it stops as early as it ever did.
+    full = [f.loc["scvi-tools", "epochs"] for name, f in figures.items() if name in REAL]
+    fewest_epochs = min(full, default=np.nan)
+    quality, speed, memory = {}, {}, {}
+    for name, f in figures.items():
+        ours, scvi, real = f.loc["PeakScope"], f.loc["scvi-tools"], name in REAL
+        seconds = scvi["seconds"] if real else scvi["epoch_seconds"] * fewest_epochs
+        quality[name] = {label: _scores(f.loc[label]) for label in METHODS}
+        speed[name] = {
+            "`fast`, s": f"{ours['seconds']:.1f}",
+            "scvi-tools, s (epochs)": f"{seconds:,.0f} ({scvi['epochs']:.0f})"
+            if real
+            else f"{seconds:,.0f} (extrapolated)",
+            "times faster": f"{seconds / ours['seconds']:.0f}",
+            "scvi-tools to its best epoch, s": f"{scvi['best_epoch'] * scvi['epoch_seconds']:,.0f}"
+            * real,
+            "loss, ours / theirs": f"{ours['validation_loss']:,.1f}"
+            + f" / {scvi['validation_loss']:,.1f}" * real,
+            "whole command, s (times faster)": f"{f.loc['command', 'seconds']:.1f} ({seconds / f.loc['command', 'seconds']:.0f})",
+            "`paper`, times faster per epoch": f"{scvi['epoch_seconds'] / f.loc['paper', 'epoch_seconds']:.1f}",
+        }
+        memory[name] = {
+            label: f"{f.loc[label, 'seconds']:,.1f} s, "
+            * (label != "scvi-tools" and label != "PeakScope")
+            + f"{f.loc[label, 'peak_gb']:.1f} GB"
+            for label in METHODS
+        }
+    return {
+        key: pd.DataFrame(t).T
+        for key, t in {"quality": quality, "speed": speed, "memory": memory}.items()
+    }
+
+
+def _scores(row: pd.Series) -> str:
+    digits = {"purity": 3, "ari": 2, "batch_enrichment": 2}
+    return " / ".join(f"{row[name]:.{n}f}" for name, n in digits.items() if pd.notna(row.get(name)))
+
+
+def devices(sets: Sequence[str], folder: Path) -> pd.DataFrame:
+    """Seconds of `fast` on one core and on all, with and without bfloat16 products."""
+    return pd.DataFrame(
+        {
+            f"{precision}, {threads} core{'s' * (threads > 1)}": {
+                name: f"{measure(method, prepare(name, folder), threads=threads)[1]['seconds']:.1f}"
+                for name in ("granja_bmmc", "forebrain", "simulated_medium")
+                if name in sets
+            }
+            for precision, method in {
+                "bfloat16": "ours.fast",
+                "float32": "ours.fast_float32",
+            }.items()
+            for threads in sorted({1, os.cpu_count() or 1})
+        }
+    )
