@@ -24,6 +24,11 @@ COLUMNS = {
         "%.3f",
     ),
     "bayes_factor": ("Log Bayes factor", "The log odds of that probability.", "%.2f"),
+    "counts_q": (
+        "Counts, q",
+        "From a test of the observed counts alone. A significant peak has to pass this too.",
+        "%.1e",
+    ),
     "estimated_a": ("Model, A", "The probability of being open, free of depth and batch.", "%.3f"),
     "estimated_b": ("Model, B", "The probability of being open, free of depth and batch.", "%.3f"),
     "observed_a": ("Observed, A", "The share of cells with a fragment in the peak.", "%.3f"),
@@ -101,7 +106,8 @@ if current is None:
             st.info(f"Press **Compare** to test {plain(contrast.title)}, or click more clusters.")
         else:
             st.info(
-                "Click a cluster on the UMAP to make it group A. Then click another for group B, or compare A with all other cells."
+                "Click a cluster on the UMAP to make it group A. Then click another for group B, "
+                "or compare A with all other cells."
             )
     st.stop()
 
@@ -110,7 +116,8 @@ table = found.table
 with right:
     a, b = contrast.names
     st.markdown(
-        f"**{plain(a)}** ({len(found.cells_a):,} cells) against **{plain(b)}** ({len(found.cells_b):,} cells)"
+        f"**{plain(a)}** ({len(found.cells_a):,} cells) against **{plain(b)}** "
+        f"({len(found.cells_b):,} cells)"
         + "".join(
             f", where {plain(name)} is {plain(value)}" for name, value in contrast.within.items()
         )
@@ -124,7 +131,8 @@ with right:
 with st.container(horizontal=True, vertical_alignment="center"):
     called = table[table["significant"]]
     st.markdown(
-        f"**{len(called):,}** of {len(table):,} peaks differ, at a false discovery rate of {contrast.fdr:g}.",
+        f"**{len(called):,}** of {len(table):,} peaks differ, "
+        f"at a false discovery rate of {contrast.fdr:g}.",
         width="stretch",
     )
     shown = table if st.toggle("List every tested peak", called.empty) else called
@@ -148,6 +156,11 @@ labels = {
     for name, (label, help, format) in COLUMNS.items()
 }
 st.dataframe(
-    shown[["peak", "significant", *COLUMNS]], hide_index=True, height=320, key=table_key, on_select=pick_row,
-    selection_mode="single-cell", column_config={"peak": "Peak", "significant": "Significant", **labels},
-)  # fmt: skip
+    shown[["peak", "significant", *COLUMNS]],
+    hide_index=True,
+    height=320,
+    key=table_key,
+    on_select=pick_row,
+    selection_mode="single-cell",
+    column_config={"peak": "Peak", "significant": "Significant", **labels},
+)

@@ -58,9 +58,9 @@ class Counts:
             )
         return total
 
-    def measured_in(self, rows: np.ndarray) -> np.ndarray:
-        """For each peak, the number of these cells in which it was measured."""
-        return np.bincount(self.panel[rows], minlength=len(self.measured)) @ self.measured
+    def measured_in(self, rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """For each peak, the number (or the weight) of these cells in which it was measured."""
+        return np.bincount(self.panel[rows], weights, len(self.measured)) @ self.measured
 
 
 def merge(files: Sequence["anndata.AnnData"], names: Sequence[str]) -> Counts:

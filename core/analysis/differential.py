@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy.stats import false_discovery_control
 
 from ..errors import PeakScopeError
 from .columns import as_groups, column, having
 from .counts import Counts
+from .observed import FEWEST_CELLS, observe
 from .settings import Contrast
 
 if TYPE_CHECKING:
     from ..models.fitted import Fitted
 
-FEWEST_CELLS = 10
+DEPTH_STEP = 0.5  # in doublings: the counts are compared between cells this close in depth
 LEAST_SHARED = 0.1  # groups whose batches overlap less than this coincide with the batches
 
 
@@ -44,7 +46,8 @@ def choose_groups(cells: pd.DataFrame, contrast: Contrast) -> tuple[np.ndarray, 
     for side, name, rows in zip("AB", contrast.names, groups, strict=True):
         if len(rows) < FEWEST_CELLS:
             raise PeakScopeError(
-                f"Group {side} ({name}) has {len(rows)} cells. The test needs {FEWEST_CELLS} or more."
+                f"Group {side} ({name}) has {len(rows)} cells. "
+                f"The test needs {FEWEST_CELLS} or more."
             )
     return groups
 
@@ -70,8 +73,13 @@ def compare(
     rules = {"either": np.maximum(above, below), "two-sided": above + below, "greater": above}
     probability = rules[contrast.rule]
     finite = probability.clip(0.5 / contrast.pairs, 1 - 0.5 / contrast.pairs)
-    observed_a, observed_b = (_share_open(counts, cells.index[rows], peaks) for rows in (a, b))
     confounders = [name for name in corrected if _coincide(cells[name], a, b)]
+    # Peaks that are often open saturate, so the cell factor alone does not even out depth.
+    rows = counts.cells.index.get_indexer(cells.index)
+    depth = pd.Series(np.log2(np.diff(counts.matrix.indptr)[rows] + 1) // DEPTH_STEP)
+    strata = [depth, *(cells[name] for name in corrected if name not in confounders)]
+    observed = observe(counts, rows, fitted.cell_factor, strata, (a, b)).loc[peaks]
+    toward = np.where(mean_a > mean_b, observed["p_more"], observed["p_less"])
     table = pd.DataFrame(
         {
             "peak": peaks,
@@ -82,13 +90,18 @@ def compare(
             "bayes_factor": np.log(finite / (1 - finite)),
             "estimated_a": mean_a,
             "estimated_b": mean_b,
-            "observed_a": observed_a,
-            "observed_b": observed_b,
+            "observed_a": observed["a"].to_numpy(),
+            "observed_b": observed["b"].to_numpy(),
+            "counts_q": np.minimum(2 * toward, 1),
             "confounded": bool(confounders),
         }
     ).dropna()
     table = table.iloc[np.lexsort((-table["effect"].abs(), -table["probability"]))]
-    table["significant"] = call_peaks(table["probability"].to_numpy(), contrast.fdr)
+    # The model's probability takes the decoder's weights as known. With few cells they are partly
+    # noise, and then most of its calls are false, so the counts have to agree.
+    table["counts_q"] = false_discovery_control(table["counts_q"])
+    by_model = call_peaks(table["probability"].to_numpy(), contrast.fdr)
+    table["significant"] = by_model & (table["counts_q"] <= contrast.fdr)
 
     cautions = [
         f"Confounded: A and B have almost no value of {name} in common, and the model took out the "
@@ -96,6 +109,12 @@ def compare(
         "significant peaks does not mean that the groups are alike."
         for name in confounders
     ]
+    if _coincide(depth, a, b):
+        cautions.append(
+            "Almost all cells of one group are deeper than those of the other. Only cells of like "
+            "depth can confirm a peak, so few or no significant peaks does not mean that the "
+            "groups are alike."
+        )
     if "sample" in cells and "sample" not in confounders and _coincide(cells["sample"], a, b):
         cautions.append(
             "A and B come from different samples. This test compares cells, so it cannot tell a "
@@ -116,13 +135,6 @@ def call_peaks(probability: np.ndarray, fdr: float) -> np.ndarray:
     levels, sizes = (part[::-1] for part in np.unique(probability, return_counts=True))
     called = levels[((1 - levels) * sizes).cumsum() / sizes.cumsum() <= fdr]
     return probability >= called.min(initial=np.inf)
-
-
-def _share_open(counts: Counts, cells: pd.Index, peaks: pd.Index) -> np.ndarray:
-    """Among the cells that measured each peak; missing where too few did."""
-    rows, columns = counts.cells.index.get_indexer(cells), counts.peaks.index.get_indexer(peaks)
-    measured = counts.measured_in(rows)[columns]
-    return counts.open_in(rows)[columns] / np.where(measured >= FEWEST_CELLS, measured, np.nan)
 
 
 def _coincide(values: pd.Series, a: np.ndarray, b: np.ndarray) -> bool:

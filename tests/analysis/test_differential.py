@@ -1,21 +1,34 @@
+from dataclasses import replace
+from math import comb
+
 import anndata
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import sparse
+from scipy import sparse, stats
 
 import peakscope
-from helpers import small
+from helpers import SMALL, small
+from peakscope.core.analysis.counts import Counts
 from peakscope.core.analysis.differential import call_peaks
+from peakscope.core.analysis.observed import observe
 from peakscope.core.analysis.simulate import CellType, Sample, Study, simulate
 
 PLANTED = Study(
     (CellType("T", "T"), CellType("B", "B")),
-    (Sample("c1", 500, "b1"), Sample("t1", 500, "b1", True), Sample("c2", 500, "b2"), Sample("t2", 500, "b2", True)),
-    peaks=6000, median_fragments=1200, responder="T", treatment_peaks=0.05,
-)  # fmt: skip
+    (
+        Sample("c1", 500, "b1"),
+        Sample("t1", 500, "b1", True),
+        Sample("c2", 500, "b2"),
+        Sample("t2", 500, "b2", True),
+    ),
+    peaks=6000,
+    median_fragments=1200,
+    responder="T",
+    treatment_peaks=0.05,
+)
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +44,50 @@ def test_planted_peaks_are_found_with_their_sign_and_in_their_type_only(study):
     table = model.compare("condition", "treated", "control", within={"cell_type": "T"})
     called = table[table["significant"]]
     truth = data.var.loc[called["peak"], "treatment_log_fold"].to_numpy()
-    assert len(called) > 100
+    assert len(called) > 50
     assert (np.sign(called["effect"]) != np.sign(truth)).mean() <= 0.05
     assert not model.compare("condition", "treated", within={"cell_type": "B"})["significant"].any()
 
 
+def test_few_cells_do_not_fill_the_table_with_false_calls():
+    data = simulate(
+        replace(SMALL, samples=(Sample("s", 300),), peaks=12_000, median_fragments=1400)
+    )
+    called = peakscope.train(data).compare("cell_type", "B", "T").query("significant")
+    weights = data.varm["log_weight"].loc[called["peak"]]
+    assert len(called) > 100
+    assert (
+        np.sign(weights["B"] - weights["T"]).to_numpy() != np.sign(called["effect"])
+    ).mean() < 0.05
+
+
+def test_the_counts_test_is_scipys_binomial_test_within_strata():
+    data = small()
+    counts, factors = Counts.of(data), np.random.default_rng(0).uniform(0.2, 1, data.n_obs)
+    is_b, first = (data.obs["cell_type"] == "B").to_numpy(), (data.obs["batch"] == "b1").to_numpy()
+    a, b = np.flatnonzero(is_b), np.flatnonzero(~is_b & first)  # the second batch has no B side
+    found = observe(counts, np.arange(data.n_obs), factors, [data.obs["batch"]], (a, b))
+    chance = factors[is_b & first].sum() / factors[first].sum()
+    is_open = data.X.toarray() > 0
+    for peak in np.flatnonzero(is_open[first].any(0))[:50]:
+        seen, trials = is_open[is_b & first, peak].sum(), is_open[first, peak].sum()
+        half = comb(trials, seen) * chance**seen * (1 - chance) ** (trials - seen) / 2
+        for name, side in (("p_more", "greater"), ("p_less", "less")):
+            expected = stats.binomtest(seen, trials, chance, side).pvalue - half
+            assert found[name].iloc[peak] == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:Almost all cells of one group are deeper")
+def test_peaks_that_saturate_with_depth_are_not_called():
+    one_type = {"types": (CellType("T", "T"),), "samples": (Sample("s", 1000),)}
+    data = simulate(Study(**one_type, peaks=8000, median_fragments=2500))
+    model = peakscope.train(data)
+    centred = data.obsm["X_latent"] - data.obsm["X_latent"].mean(0)
+    data.obs["side"] = np.where(np.linalg.svd(centred, full_matrices=False)[0][:, 0] > 0, "x", "y")
+    assert not model.compare("side", "x")["significant"].any()
+
+
+@pytest.mark.filterwarnings("ignore:A and B come from different samples")
 def test_nothing_is_called_between_halves_or_batches(study):
     model = study[1]
     assert not model.compare("half", "x")["significant"].any()
