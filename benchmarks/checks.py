@@ -15,9 +15,18 @@ from peakscope.core.genome.peaks import parse_peaks
 
 DROPPED = (0.1, 0.3, 0.5, 0.7, 0.9)
 VARIATIONS: tuple[dict[str, float], ...] = (
-    {}, {"learning_rate": 0.003}, {"learning_rate": 0.03}, {"layers": 2}, {"layers": 3},
-    {"dropout": 0}, {"dropout": 0.4}, {"hidden": 32}, {"hidden": 128}, {"latent": 10}, {"latent": 24},
-)  # fmt: skip
+    {},
+    {"learning_rate": 0.003},
+    {"learning_rate": 0.03},
+    {"layers": 2},
+    {"layers": 3},
+    {"dropout": 0},
+    {"dropout": 0.4},
+    {"hidden": 32},
+    {"hidden": 128},
+    {"latent": 10},
+    {"latent": 24},
+)
 
 
 def tables(folder: Path) -> dict[str, pd.DataFrame]:
@@ -47,10 +56,8 @@ def _factors(data: anndata.AnnData) -> dict[str, str]:
     by_width = (
         f"{spearmanr(data.var['region_factor'], width)[0]:.2f}" if width.std() > 1 else "one width"
     )
-    return {
-        "cell factor against depth": f"{spearmanr(data.obs['cell_factor'], data.X.getnnz(axis=1))[0]:.3f}",
-        "region factor against width": by_width,
-    }
+    by_depth = f"{spearmanr(data.obs['cell_factor'], data.X.getnnz(axis=1))[0]:.3f}"
+    return {"cell factor against depth": by_depth, "region factor against width": by_width}
 
 
 def _dropping(data: anndata.AnnData) -> pd.DataFrame:

@@ -69,34 +69,40 @@ def tables(sets: Sequence[str], folder: Path, threads: int) -> dict[str, pd.Data
     # Where scvi-tools would need hours, assume that it stops as early as it ever did.
     full = [f.loc["scvi-tools", "epochs"] for name, f in figures.items() if name in REAL]
     fewest_epochs = min(full, default=np.nan)
-    quality, speed, memory = {}, {}, {}
-    for name, f in figures.items():
-        ours, scvi, real = f.loc["PeakScope"], f.loc["scvi-tools"], name in REAL
-        seconds = scvi["seconds"] if real else scvi["epoch_seconds"] * fewest_epochs
-        quality[name] = {label: _scores(f.loc[label]) for label in METHODS}
-        speed[name] = {
-            "`fast`, s": f"{ours['seconds']:.1f}",
-            "scvi-tools, s (epochs)": f"{seconds:,.0f} ({scvi['epochs']:.0f})"
-            if real
-            else f"{seconds:,.0f} (extrapolated)",
-            "times faster": f"{seconds / ours['seconds']:.0f}",
-            "scvi-tools to its best epoch, s": f"{scvi['best_epoch'] * scvi['epoch_seconds']:,.0f}"
-            * real,
-            "loss, ours / theirs": f"{ours['validation_loss']:,.1f}"
-            + f" / {scvi['validation_loss']:,.1f}" * real,
-            "whole command, s (times faster)": f"{f.loc['command', 'seconds']:.1f} ({seconds / f.loc['command', 'seconds']:.0f})",
-            "`paper`, times faster per epoch": f"{scvi['epoch_seconds'] / f.loc['paper', 'epoch_seconds']:.1f}",
-        }
-        memory[name] = {
-            label: f"{f.loc[label, 'seconds']:,.1f} s, "
-            * (label != "scvi-tools" and label != "PeakScope")
-            + f"{f.loc[label, 'peak_gb']:.1f} GB"
-            for label in METHODS
-        }
-    return {
-        key: pd.DataFrame(t).T
-        for key, t in {"quality": quality, "speed": speed, "memory": memory}.items()
+    rows = {
+        "quality": {n: {m: _scores(f.loc[m]) for m in METHODS} for n, f in figures.items()},
+        "speed": {n: _speed(f, None if n in REAL else fewest_epochs) for n, f in figures.items()},
+        "memory": {n: {m: _cost(f.loc[m], m) for m in METHODS} for n, f in figures.items()},
     }
+    return {key: pd.DataFrame(table).T for key, table in rows.items()}
+
+
+def _speed(figures: pd.DataFrame, assumed_epochs: float | None) -> dict[str, str]:
+    ours, scvi, paper, command = (
+        figures.loc[name] for name in ("PeakScope", "scvi-tools", "paper", "command")
+    )
+    seconds = scvi["epoch_seconds"] * (assumed_epochs or scvi["epochs"])
+    epochs, best, loss = "extrapolated", "", f"{ours['validation_loss']:,.1f}"
+    if assumed_epochs is None:
+        epochs = f"{scvi['epochs']:.0f}"
+        best = f"{scvi['best_epoch'] * scvi['epoch_seconds']:,.0f}"
+        loss += f" / {scvi['validation_loss']:,.1f}"
+    whole = command["seconds"]
+    return {
+        "`fast`, s": f"{ours['seconds']:.1f}",
+        "scvi-tools, s (epochs)": f"{seconds:,.0f} ({epochs})",
+        "times faster": f"{seconds / ours['seconds']:.0f}",
+        "scvi-tools to its best epoch, s": best,
+        "loss, ours / theirs": loss,
+        "whole command, s (times faster)": f"{whole:.1f} ({seconds / whole:.0f})",
+        "`paper`, times faster per epoch": f"{scvi['epoch_seconds'] / paper['epoch_seconds']:.1f}",
+    }
+
+
+def _cost(row: pd.Series, method: str) -> str:
+    """Memory, and the time too for the methods that the table of speed leaves out."""
+    memory = f"{row['peak_gb']:.1f} GB"
+    return memory if method in ("PeakScope", "scvi-tools") else f"{memory}, {row['seconds']:.1f} s"
 
 
 def _scores(row: pd.Series) -> str:

@@ -27,6 +27,10 @@ def add(path: Path | None) -> None:
         st.rerun()
 
 
+def set_qc(**settings: object) -> None:
+    run_step("qc", project, settings)
+
+
 def stops(largest: int, *current: int) -> list[int]:
     """A slider's positions, on a log scale."""
     return sorted({*np.rint(np.geomspace(1, max(largest, 2), 150)).astype(int).tolist(), *current})
@@ -36,7 +40,8 @@ show_job(project, "import", "demo")
 if not active_job(project):
     with st.expander("Add another file") if manifest.sources else st.container():
         st.markdown(
-            "Give PeakScope peak counts: an **h5ad** file, a **10x h5** file (ATAC or multiome), or a **10x matrix folder**."
+            "Give PeakScope peak counts: an **h5ad** file, a **10x h5** file (ATAC or multiome), "
+            "or a **10x matrix folder**."
         )
         upload, local = st.columns(2, gap="large")
         with upload:
@@ -58,10 +63,18 @@ dataset = open_dataset(project, manifest.source_ids)
 rows, peaks = dataset.passing(manifest)
 kept = np.bincount(dataset.source[rows], minlength=len(manifest.sources))
 files = [
-    {"Name": s.name, "Format": s.format, "Genome": s.genome or "not stated", "Samples": len(s.samples),
-     "Barcodes": s.cells, "Cells kept": int(cells), "Peaks": s.peaks, "Total count": s.total}
+    {
+        "Name": s.name,
+        "Format": s.format,
+        "Genome": s.genome or "not stated",
+        "Samples": len(s.samples),
+        "Barcodes": s.cells,
+        "Cells kept": int(cells),
+        "Peaks": s.peaks,
+        "Total count": s.total,
+    }
     for s, cells in zip(manifest.sources, kept, strict=True)
-]  # fmt: skip
+]
 numbers = dict.fromkeys(list(files[0])[3:], st.column_config.NumberColumn(format="localized"))
 st.dataframe(pd.DataFrame(files), hide_index=True, column_config=numbers)
 for source in manifest.sources:
@@ -69,22 +82,19 @@ for source in manifest.sources:
         st.caption(plain(f"{source.name}: {note}"))
 if not dataset.counts.measured.all():
     st.caption(
-        f"The files have different peaks, which were merged by overlap. {dataset.counts.measured.all(0).sum():,} "
-        f"of {len(peaks):,} were measured in every file. Elsewhere a missing peak counts as unknown, not as closed."
+        "The files have different peaks, which were merged by overlap. "
+        f"{dataset.counts.measured.all(0).sum():,} of {len(peaks):,} were measured in every file. "
+        "Elsewhere a missing peak counts as unknown, not as closed."
     )
 
 with st.container(horizontal=True, vertical_alignment="center"):
     st.header("Quality control", anchor=False, width="content")
     st.markdown(
-        f"Keeping **{len(rows):,}** of {len(dataset.source):,} cells and **{peaks.sum():,}** of {len(peaks):,} peaks.",
+        f"Keeping **{len(rows):,}** of {len(dataset.source):,} cells and **{peaks.sum():,}** of "
+        f"{len(peaks):,} peaks.",
         width="stretch",
     )
-    st.button(
-        "Reset thresholds",
-        on_click=run_step,
-        args=("qc", project, {"defaults": True}),
-        type="tertiary",
-    )
+    st.button("Reset thresholds", on_click=lambda: set_qc(defaults=True), type="tertiary")
     next_step("Next: train a model", "Train", project)
 
 names = [source.name for source in manifest.sources]
@@ -99,19 +109,22 @@ cell_key, peak_key = f"cells:{source.id}:{low}:{high}", f"peaks:{min_cells}"
 
 def move_cell_thresholds() -> None:
     least, most = st.session_state[cell_key]
-    run_step(
-        "qc", project, {"open_peaks": {source.name: (least, None if most >= deepest else most)}}
-    )
+    set_qc(open_peaks={source.name: (least, None if most >= deepest else most)})
 
 
 of_cells, of_peaks = st.columns([2, 1], gap="large")
 with of_cells:
     limits = (low, high or max(deepest, low))
     st.select_slider(
-        "Keep cells with this many open peaks", stops(deepest, *limits), limits, "{:,}".format,
-        key=cell_key, on_change=move_cell_thresholds,
-        help="Barcodes with few open peaks are empty droplets or broken cells. Those with very many may be doublets.",
-    )  # fmt: skip
+        "Keep cells with this many open peaks",
+        stops(deepest, *limits),
+        limits,
+        "{:,}".format,
+        key=cell_key,
+        on_change=move_cell_thresholds,
+        help="Barcodes with few open peaks are empty droplets or broken cells. "
+        "Those with very many may be doublets.",
+    )
     left, right = st.columns(2)
     with left:
         show(
@@ -121,10 +134,14 @@ with of_cells:
         show(qc.rank_plot(depth, low, high), "rank", 290)
 with of_peaks:
     st.select_slider(
-        "Keep peaks open in at least this many cells", stops(len(rows), min_cells), min_cells, "{:,}".format,
-        key=peak_key, on_change=lambda: run_step("qc", project, {"min_cells": st.session_state[peak_key]}),
+        "Keep peaks open in at least this many cells",
+        stops(len(rows), min_cells),
+        min_cells,
+        "{:,}".format,
+        key=peak_key,
+        on_change=lambda: set_qc(min_cells=st.session_state[peak_key]),
         help="Fewer peaks train faster, but a high threshold drops the peaks of rare cell types.",
-    )  # fmt: skip
+    )
     show(
         qc.histogram(open_in, min_cells, None, of="Cells in which a peak is open", counted="Peaks"),
         "peaks",
@@ -135,6 +152,6 @@ with st.expander("The first cells and their columns"):
     st.dataframe(dataset.counts.cells.head(100).rename(lambda id: id.partition(":")[2]))
 with st.expander("Remove a file"), plain_errors():
     unwanted = st.selectbox("File to remove from the project", names, index=None, width=320)
-    if st.button("Remove", disabled=unwanted is None):
+    if st.button("Remove", disabled=unwanted is None) and unwanted:
         manage.remove_source(project, manifest.sources[names.index(unwanted)].id)
         st.rerun()

@@ -24,9 +24,13 @@ picture, controls = st.columns([4, 1], gap="medium")
 with controls:
     colour = st.selectbox("Colour by", colour_columns(cells), format_func=title_of, key="colour")
     st.select_slider(
-        "Cluster resolution", sorted({*RESOLUTIONS, record.resolution}), record.resolution,
-        key=key, on_change=recluster, help="Higher values split the cells into more, smaller clusters.",
-    )  # fmt: skip
+        "Cluster resolution",
+        sorted({*RESOLUTIONS, record.resolution}),
+        record.resolution,
+        key=key,
+        on_change=recluster,
+        help="Higher values split the cells into more, smaller clusters.",
+    )
     st.caption(f"{len(cells):,} cells in {cells['leiden'].nunique()} clusters, from {run.id}.")
     if len(cells) > MOST_POINTS:
         st.caption(f"A random {MOST_POINTS:,} of them are drawn.")

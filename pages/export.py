@@ -1,7 +1,5 @@
 """Export: the cells and their results, as a file for scanpy."""
 
-from pathlib import Path
-
 import streamlit as st
 
 from peakscope.core.store.dataset import open_dataset
@@ -17,7 +15,7 @@ cells, peaks = len(dataset.passing_cells(manifest)), len(dataset.counts.peaks)
 
 with st.container(border=True, width=720):
     st.header("AnnData file for scanpy", anchor=False)
-    results = f", and the clusters, UMAP, latent space and cell and region factors of {manifest.active_run}"
+    results = f", and the clusters, UMAP, latent space and factors of {manifest.active_run}"
     st.markdown(
         f"The counts of the **{cells:,}** cells that pass quality control, in all **{peaks:,}** "
         f"peaks, with every column{results if manifest.active_run else ''}."
@@ -25,7 +23,8 @@ with st.container(border=True, width=720):
     denoised = st.checkbox(
         f"Add the denoised accessibility ({cells * peaks * 4 / 1e9:.1f} GB)",
         disabled=not manifest.active_run,
-        help="The model's probability that each peak is open in each cell, free of depth and batch.",
+        help="The model's probability that each peak is open in each cell, "
+        "free of depth and batch.",
     )
     out = project.folder / "exports" / f"{project.folder.name}.h5ad"
     settings = {"out": str(out), "denoised": denoised}
@@ -36,13 +35,14 @@ with st.container(border=True, width=720):
         disabled=bool(active_job(project)),
     )
     status = show_job(project, "export")
-    if status and status.state == "done" and (file := Path(status.result["out"])).exists():
-        # A file made before the last change to the project would not be what the text describes.
-        if file.stat().st_mtime >= project.last_changed():
-            for note in status.result["notes"]:
-                st.warning(plain(note))
-            download_button(f"Download ({file.stat().st_size / 1e6:,.0f} MB)", file)
-            st.caption(f"It is also at {plain(file)}.")
+    # A file made before the last change to the project would not be what the text describes.
+    current = out.exists() and out.stat().st_mtime >= project.last_changed()
+    if status and status.state == "done" and current:
+        for note in status.result["notes"]:
+            st.warning(plain(note))
+        download_button(f"Download ({out.stat().st_size / 1e6:,.0f} MB)", out)
+        st.caption(f"It is also at {plain(out)}.")
 st.caption(
-    "A comparison's table downloads from the Differential page, and a figure from the camera above it."
+    "A comparison's table downloads from the Differential page, "
+    "and a figure from the camera above it."
 )

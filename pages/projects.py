@@ -21,7 +21,8 @@ def rename(project: Project) -> None:
 def delete(project: Project) -> None:
     st.markdown(
         f"**{plain(project.read().name)}** and all of its runs and comparisons will be deleted for "
-        f"good, with everything in {plain(project.folder)}. The files that you imported it from stay."
+        f"good, with everything in {plain(project.folder)}. "
+        "The files that you imported it from stay."
     )
     with st.container(horizontal=True):
         confirmed = st.button("Delete for good", type="primary")
@@ -71,7 +72,8 @@ with start:
             go_to("Data", manage.create_project(name))
     with st.container(border=True):
         st.markdown(
-            "No data at hand? The demo is a **simulated** study: three treated and three control samples."
+            "No data at hand? The demo is a **simulated** study: "
+            "three treated and three control samples."
         )
         if st.button("Try the demo"):
             demo = manage.create_project("Demo")
@@ -84,7 +86,8 @@ with start:
 with existing:
     st.header("Your projects", anchor=False)
     projects = list_projects()
-    for project in projects if current in (None, *projects) else [current, *projects]:
+    outside = [current] if current and current not in projects else []
+    for project in outside + projects:
         with plain_errors():
             card(project, is_open=project == current)
     if not projects:

@@ -20,7 +20,8 @@ ids = run_ids(project)
 
 st.markdown(
     f"PeakVI learns what sets cells apart, leaving out depth and batch. It will train on "
-    f"**{len(cells):,}** cells and **{peaks.sum():,}** peaks, on **{plain(device_name(pick_device()))}**."
+    f"**{len(cells):,}** cells and **{peaks.sum():,}** peaks, "
+    f"on **{plain(device_name(pick_device()))}**."
 )
 if advice := unused_card_advice():
     st.warning(advice)
@@ -31,9 +32,12 @@ with st.expander("More settings"):
     settings = choose_more(cells, batch, int(peaks.sum()))
 with actions, st.container(horizontal=True):
     st.button(
-        "Train again" if ids else "Train PeakVI", type="secondary" if ids else "primary", disabled=busy,
-        on_click=begin, args=(project, "train", settings | {"batch": batch}),
-    )  # fmt: skip
+        "Train again" if ids else "Train PeakVI",
+        type="secondary" if ids else "primary",
+        disabled=busy,
+        on_click=begin,
+        args=(project, "train", settings | {"batch": batch}),
+    )
     if ids:
         next_step("Next: explore the UMAP", "Explore", project)
 

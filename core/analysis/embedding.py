@@ -57,11 +57,25 @@ def umap_layout(
     graph = sparse.csr_matrix(data.obsp["connectivities"])
     a, b = find_ab_params(1.0, MIN_DISTANCE)
     layout, _ = simplicial_set_embedding(
-        latent, graph.copy(), n_components=2, initial_alpha=1.0, a=a, b=b, gamma=1.0,
-        negative_sample_rate=5, n_epochs=None, init="spectral",
-        random_state=np.random.RandomState(seed), metric="euclidean", metric_kwds={},
-        densmap=False, densmap_kwds={}, output_dens=False, parallel=True, compatibility_layout=False,
-    )  # fmt: skip
+        latent,
+        graph.copy(),
+        n_components=2,
+        initial_alpha=1.0,
+        a=a,
+        b=b,
+        gamma=1.0,
+        negative_sample_rate=5,
+        n_epochs=None,
+        init="spectral",
+        random_state=np.random.RandomState(seed),
+        metric="euclidean",
+        metric_kwds={},
+        densmap=False,
+        densmap_kwds={},
+        output_dens=False,
+        parallel=True,
+        compatibility_layout=False,
+    )
     return layout, graph
 
 

@@ -37,8 +37,8 @@ def model_input(counts: Counts, settings: FitSettings) -> Cells:
     cells, peaks = len(counts.cells), int(counts.measured.all(0).sum())
     if cells < FEWEST_CELLS or peaks < FEWEST_PEAKS:
         raise PeakScopeError(
-            f"Training needs at least {FEWEST_CELLS} cells and {FEWEST_PEAKS} peaks measured in all "
-            f"of them, but only {cells:,} cells and {peaks:,} peaks pass quality control."
+            f"Training needs at least {FEWEST_CELLS} cells and {FEWEST_PEAKS} peaks measured in "
+            f"all of them, but only {cells:,} cells and {peaks:,} peaks pass quality control."
         )
     categories = [_codes(counts.cells, name) for name in settings.categories]
     # The bounds of a peak differ between peak sets, which is a batch effect of its own.

@@ -69,9 +69,9 @@ def diagnose(
     correlation = float((abs(log_depth @ axes) / lengths.clip(1e-9)).max())
     if correlation > DEPTH_AXIS_CORRELATION:
         faults.append(
-            f"A main axis of this run follows only sequencing depth (r = {correlation:.2f}), so some "
-            "clusters may be shallow and deep cells of one type. Colour the UMAP by depth to check, "
-            "and raise the least number of open peaks on the Data page."
+            f"A main axis of this run follows only sequencing depth (r = {correlation:.2f}), so "
+            "some clusters may be shallow and deep cells of one type. Colour the UMAP by depth to "
+            "check, and raise the least number of open peaks on the Data page."
         )
     if scores.get("batch_mixing", 1) < LEAST_MIXING:
         remedy = (
@@ -80,6 +80,7 @@ def diagnose(
             else "If they should hold the same cell types, train again with them as the batch."
         )
         faults.append(
-            f"The {'batches' if batch else 'samples or batches'} did not mix: cells lie mostly among their own. {remedy}"
+            f"The {'batches' if batch else 'samples or batches'} did not mix: "
+            f"cells lie mostly among their own. {remedy}"
         )
     return faults

@@ -34,7 +34,7 @@ class FitSettings(ModelSettings):
 @STRICT
 @dataclass(frozen=True, kw_only=True)
 class Contrast:
-    """Two groups of cells, and how to test them. Without `b`, B is every other cell with a value."""
+    """Two groups of cells, and how to test them. Without `b`, B is all others with a value."""
 
     by: str
     a: tuple[str, ...]

@@ -30,13 +30,9 @@ class _Part:
     @classmethod
     def all_of(cls, parameter: nn.Parameter) -> list["_Part"]:
         size = PART_VALUES // parameter[0].numel() if parameter.is_cpu else len(parameter)
+        means, squares = torch.zeros_like(parameter), torch.zeros_like(parameter)
         return [
-            cls(
-                parameter,
-                rows,
-                *(torch.zeros_like(parameter[rows]) for _ in "12"),
-                parameter.new_zeros(()),
-            )
+            cls(parameter, rows, means[rows], squares[rows], parameter.new_zeros(()))
             for rows in spans(len(parameter), size)
         ]
 

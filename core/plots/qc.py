@@ -1,5 +1,6 @@
 """Quality control: what is kept in colour, and what is dropped in grey."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ def histogram(
     edges = np.unique(np.rint(np.geomspace(1, max(values.max(), 9) + 1, 70)))
     kept = (values >= low) & (values <= (high or np.inf))
     left, width = np.log10(edges[:-1]), np.diff(np.log10(edges))
-    spans = [f"{a:,.0f} to {b - 1:,.0f}" for a, b in zip(edges[:-1], edges[1:], strict=True)]
+    spans = [f"{a:,.0f} to {b - 1:,.0f}" for a, b in pairwise(edges)]
     bars = [
         {"type": "bar", "x": left, "y": np.histogram(values[part], edges)[0], "width": width,
          "offset": 0, "marker": {"color": colour}, "hovertext": spans,

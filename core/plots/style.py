@@ -6,7 +6,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-# Okabe and Ito's colours, then Paul Tol's: the earlier ones are the safest for colour-blind readers.
+# Okabe and Ito's colours, then Paul Tol's: the first are the safest for colour-blind readers.
 PALETTE = (
     "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#d9cb30", "#7b52c9",
     "#882255", "#44aa99", "#999933", "#ee6677", "#117733", "#99ddff", "#aa4499", "#ddaa77",

@@ -79,9 +79,15 @@ def _points(embedding: pd.DataFrame, rows: np.ndarray, marker: dict[str, Any]) -
     x, y = embedding[["umap_1", "umap_2"]].to_numpy()[rows].T
     size = float(np.clip(400 / np.sqrt(len(embedding)), 2.5, 7))
     return {
-        "type": "scattergl", "mode": "markers", "x": x, "y": y, "customdata": rows.astype(np.int32),
-        "marker": marker | {"size": size}, "unselected": {"marker": {"opacity": 1}}, "showlegend": False,
-    }  # fmt: skip
+        "type": "scattergl",
+        "mode": "markers",
+        "x": x,
+        "y": y,
+        "customdata": rows.astype(np.int32),
+        "marker": marker | {"size": size},
+        "unselected": {"marker": {"opacity": 1}},
+        "showlegend": False,
+    }
 
 
 def _names(embedding: pd.DataFrame, codes: np.ndarray, names: np.ndarray) -> list[dict[str, Any]]:

@@ -26,14 +26,20 @@ def volcano(table: pd.DataFrame, names: tuple[str, str], picked: str | None = No
         shown = rows[:BACKGROUND_POINTS] if colour == GREY else rows
         traces.append(
             {
-                "type": "scattergl", "mode": "markers", "x": effect[shown], "y": evidence[shown],
-                "name": f"{len(rows):,} {name}", "customdata": shown.astype(np.int32),
-                "text": np.array([as_text(peak) for peak in table["peak"].to_numpy()[shown]], object),
+                "type": "scattergl",
+                "mode": "markers",
+                "x": effect[shown],
+                "y": evidence[shown],
+                "name": f"{len(rows):,} {name}",
+                "customdata": shown.astype(np.int32),
+                "text": np.array(
+                    [as_text(peak) for peak in table["peak"].to_numpy()[shown]], object
+                ),
                 "hovertemplate": "%{text}<br>effect %{x:.3f}<extra></extra>",
                 "marker": {"color": colour, "size": 4 if colour == GREY else 6},
                 "unselected": {"marker": {"opacity": 1}},
             }
-        )  # fmt: skip
+        )
     reach = max(0.1, float(abs(effect).max(initial=0))) * 1.08
     marks = [
         {"x": float(effect[row]), "y": float(evidence[row]), "text": as_text(picked), "ay": 30,

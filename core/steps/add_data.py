@@ -99,7 +99,7 @@ def _describe(name: str, file: str, reading: Reading, others: list[Source]) -> S
     data, notes = reading.data, reading.notes
     digest = hashlib.sha256("\n".join([*data.obs_names, *data.var_names]).encode())
     for array in (data.X.data, data.X.indices.astype(np.int32, copy=False)):
-        digest.update(np.ascontiguousarray(array))
+        digest.update(np.ascontiguousarray(array).data)
     id = digest.hexdigest()[:10]
     for other in others:
         if other.id == id:
@@ -114,7 +114,8 @@ def _describe(name: str, file: str, reading: Reading, others: list[Source]) -> S
     call = call_cells(depth)
     if call.raw:
         notes.append(
-            f"Most barcodes are not cells. Cells were called at the knee, {call.min_open:,} open peaks."
+            "Most barcodes are not cells. Cells were called at the knee, "
+            f"{call.min_open:,} open peaks."
         )
     taken = {sample for other in others for sample in other.samples}
     samples = _samples(reading, name).cat.rename_categories(
@@ -123,10 +124,10 @@ def _describe(name: str, file: str, reading: Reading, others: list[Source]) -> S
     cells = _plain_columns(data.obs.drop(columns="sample", errors="ignore"))
     data.obs = cells.assign(sample=samples, open_peaks=depth).set_axis(f"{id}:" + data.obs_names)
     simulated = bool(data.uns.get("simulated"))
-    sizes = (*data.shape, int(data.X.nnz), int(data.X.data.sum(dtype=np.int64)))
+    nonzeros, total = int(data.X.nnz), int(data.X.data.sum(dtype=np.int64))
     return Source(
-        id, name, file, reading.format, reading.genome, simulated, *sizes,
-        list(samples.cat.categories), notes, call.min_open,
+        id, name, file, reading.format, reading.genome, simulated, data.n_obs, data.n_vars,
+        nonzeros, total, list(samples.cat.categories), notes, call.min_open,
     )  # fmt: skip
 
 

@@ -44,6 +44,6 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
         "tested": len(found.table),
         "significant": len(called),
         "notes": found.cautions + run.cautions(),
-        "message": f"Of {len(found.table):,} peaks, {(called > 0).sum():,} are more open in {a} and "
-        f"{(called < 0).sum():,} in {b}.",
+        "message": f"Of {len(found.table):,} peaks, {(called > 0).sum():,} are more open in {a} "
+        f"and {(called < 0).sum():,} in {b}.",
     }

@@ -1,4 +1,4 @@
-"""Compile the numerical kernels, once per installation, while the user is busy with other things."""
+"""Compile the numerical kernels, once per installation, while the user is busy elsewhere."""
 
 import sys
 from importlib.metadata import version

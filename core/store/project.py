@@ -95,7 +95,8 @@ class Project:
             stored = read_json(self.folder / MANIFEST)
             if stored["format"] > FORMAT:
                 raise PeakScopeError(
-                    f"The project at {self.folder} was saved by a newer PeakScope. Update to open it."
+                    f"The project at {self.folder} was saved by a newer PeakScope. "
+                    "Update to open it."
                 )
             return Manifest(**stored | {"sources": [Source(**s) for s in stored["sources"]]})
         except (ValueError, KeyError, TypeError) as error:

@@ -98,7 +98,8 @@ class Run:
             if same_cells and counts.peaks.index[peaks].equals(self.peaks):
                 return []
         return [
-            f"The samples or quality thresholds have changed since {self.id}. Train again to use them."
+            f"The samples or quality thresholds have changed since {self.id}. "
+            "Train again to use them."
         ]
 
     def use_resolution(self, resolution: float) -> None:

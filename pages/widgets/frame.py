@@ -36,7 +36,7 @@ def plain_errors() -> Iterator[None]:
 
 def current_project() -> Project | None:
     """The project in the address, or else the one that this tab had open."""
-    name = st.query_params.get("project") or st.session_state.get("project")
+    name = st.query_params.get("project") or st.session_state.get("project", "")
     project = Project((workspace() / name).resolve()) if name else None
     if project is None or not project.exists():
         st.query_params.pop("project", None)

@@ -20,7 +20,7 @@ OPTIONS = ("rule", "delta", "fdr", "pairs", "seed")
 
 
 class Groups:
-    """The choice lives in the widgets' state, under keys that belong to one clustering of one run."""
+    """The choice lives in the widgets' state, under the keys of one clustering of one run."""
 
     def __init__(self, scope: str, cells: pd.DataFrame, last: Contrast | None) -> None:
         self.scope, self.cells = scope, cells

@@ -69,7 +69,7 @@ ROUTES = [
 
 
 def uploader(folder: Path) -> Path | None:
-    """A drop zone. Once its files have arrived, returns the new folder in `folder` that has them."""
+    """A drop zone. Once its files have arrived, returns the new folder in `folder` with them."""
     css, js = (
         Path(__file__).with_name(f"uploader.{kind}").read_text("utf-8") for kind in ("css", "js")
     )

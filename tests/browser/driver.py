@@ -1,6 +1,5 @@
 """Start the app as a user does, and work it in Chromium."""
 
-import os
 import shutil
 import socket
 import subprocess
@@ -38,7 +37,7 @@ def serving(workspace, command=(sys.executable, "-P", "-m", "peakscope.core.cli"
         port = free.getsockname()[1]
     arguments = ["--workspace", str(workspace), "--port", str(port), "--no-browser"]
     url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([*command, *arguments], cwd=os.path.dirname(workspace)) as server:
+    with subprocess.Popen([*command, *arguments], cwd=workspace.parent) as server:
         try:
             while not _answers(url):
                 assert server.poll() is None, "the server ended"

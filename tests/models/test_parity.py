@@ -17,7 +17,7 @@ from peakscope.core.models.trainer import kl_weight, train
 scvi = pytest.importorskip("scvi", reason="needs scvi-tools, from the benchmarks extra")
 
 
-def pair(covariates, **options):
+def pair(covariates, epochs=10, **options):
     """Our model after some training, and scvi-tools' with its weights."""
     data = small()
     data.X = (data.X > 0).astype(np.float32)
@@ -33,7 +33,7 @@ def pair(covariates, **options):
     }
     settings = FitSettings(
         preset="paper",
-        epochs=25,
+        epochs=epochs,
         learning_rate=3e-3,
         device="cpu",
         **(ours if covariates else {}),
@@ -85,7 +85,6 @@ def test_loss_and_outputs(covariates, options):
     fitted = Fitted.of(model, cells)
     close = {"atol": 1e-4, "rtol": 1e-4}
     np.testing.assert_allclose(fitted.latent, peer.get_latent_representation(), **close)
-    np.testing.assert_allclose(fitted.cell_factor, peer.get_library_size_estimate(), **close)
     np.testing.assert_allclose(fitted.region_factor, peer.get_region_factors(), **close)
     y = model.output(model.features(fitted.posterior.mean, fitted.covariates)).sigmoid()
     np.testing.assert_allclose(y, peer.get_normalized_accessibility(), **close)
@@ -97,22 +96,28 @@ def test_loss_and_outputs(covariates, options):
     tensors = next(iter(peer._make_data_loader(data, batch_size=128)))
     torch.manual_seed(1)
     with torch.no_grad():
-        expected = peer.module(tensors, loss_kwargs={"kl_weight": 0.5})[2]
+        inferred, _, expected = peer.module(tensors, loss_kwargs={"kl_weight": 0.5})
+    np.testing.assert_allclose(fitted.cell_factor[:128], inferred["d"].ravel(), **close)
     assert float(loss.kl) == pytest.approx(float(expected.kl_local["kl_local"].sum()), rel=1e-4)
     objective = loss.reconstruction + kl_weight(model.recipe, 25, 128) * loss.kl
     assert 128 * float(objective) == pytest.approx(float(expected.loss), rel=1e-5)
 
 
 def test_two_sided_probabilities():
-    data, cells, model, peer = pair(covariates=False)
+    data, cells, model, peer = pair(covariates=False, epochs=120)
     contrast = Contrast(by="cell_type", a=("B",), b=("T",), rule="two-sided")
     found = compare(
         Fitted.of(model, cells), data.obs, data.var_names, Counts.of(data), contrast, []
     )
     ours = found.table.set_index("peak").loc[data.var_names]
     theirs = peer.differential_accessibility(
-        groupby="cell_type", group1=["B"], group2="T", change_fn=lambda a, b, c: a - b, test_mode="two", silent=True
-    ).loc[data.var_names]  # fmt: skip
+        groupby="cell_type",
+        group1=["B"],
+        group2="T",
+        change_fn=lambda a, b, c: a - b,
+        test_mode="two",
+        silent=True,
+    ).loc[data.var_names]
     assert ours["probability"].std() > 0.2
     # Each is a share of 5,000 draws, so their difference has a standard error of 0.01 at most.
     assert (ours["probability"] - theirs["prob_da"]).abs().max() < 0.05

@@ -62,9 +62,19 @@ def test_every_option_trains_and_reloads(preset, device, tmp_path):
     data = small()
     data.obs["age"] = np.arange(data.n_obs) % 7
     result = fit_small(
-        data, preset=preset, device=device, epochs=6, layers=3, latent=5, hidden=20, batch="batch",
-        numeric_covariates=("age",), inject_covariates=True, encode_covariates=True, learning_rate=3e-3,
-    )  # fmt: skip
+        data,
+        preset=preset,
+        device=device,
+        epochs=6,
+        layers=3,
+        latent=5,
+        hidden=20,
+        batch="batch",
+        numeric_covariates=("age",),
+        inject_covariates=True,
+        encode_covariates=True,
+        learning_rate=3e-3,
+    )
     assert result.history[-1].training < result.history[0].training
     result.fitted.save(tmp_path / "model.safetensors")
     again, everything = Fitted.load(tmp_path / "model.safetensors"), (slice(None), slice(None))

@@ -45,7 +45,7 @@ def test_harmony_agrees_with_harmonypy(device):
     ours = harmonise(points, cells.categories).cpu().numpy()
     before = points.cpu().numpy().astype(float)
     theirs = np.asarray(
-        harmonypy.run_harmony(before, data.obs, "batch", theta=1, verbose=False).Z_corr
+        harmonypy.run_harmony(before, data.obs, "batch", theta=1, sigma=0.3, verbose=False).Z_corr
     )
     assert np.corrcoef((ours - before).ravel(), (theirs - before).ravel())[0, 1] > 0.95
     assert scores(before, data.obs)["batch_enrichment"] > 1.5
