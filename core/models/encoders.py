@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .cells import Cells, Minibatch, OpenPeaks
+from .depth import without_depth
 from .harmony import harmonise
 from .layers import Blocks
 from .settings import Recipe
@@ -73,6 +74,7 @@ class SpectralEncoder(nn.Module):
     def warm_start(self, cells: Cells, fitted: Tensor, by_peak: OpenPeaks) -> None:
         """Start z at the leading axes of the components, with the covariates taken out."""
         points, noise_share = self.spectral.fit(cells, fitted, by_peak)
+        points = without_depth(points, cells.log_depth)
         if cells.numbers.shape[1]:
             numbers = (cells.numbers - cells.numbers.mean(0)).cpu()
             points = points - (numbers @ (numbers.pinverse() @ points.cpu())).to(cells.device)

@@ -28,7 +28,7 @@ def harmonise(points: Tensor, factors: list[Tensor], *, theta: float = 1.0) -> T
     kind = torch.as_tensor(np.unique(codes, axis=0, return_inverse=True)[1].ravel())
     groups = kind.argsort(stable=True).to(points.device).split(kind.bincount().tolist())
     unit = functional.normalize(points)
-    centres = _k_means(unit, max(2, min(100, round(cells / 30))))
+    centres = k_means(unit, unit[: max(2, min(100, round(cells / 30)))])
     shares = design.mean(0)
     corrected = points
     for _ in range(ROUNDS):
@@ -48,10 +48,10 @@ def harmonise(points: Tensor, factors: list[Tensor], *, theta: float = 1.0) -> T
     return corrected[order.argsort()]
 
 
-def _k_means(unit: Tensor, clusters: int) -> Tensor:
-    centres = unit[:clusters]
+def k_means(unit: Tensor, centres: Tensor) -> Tensor:
+    """Directions of clusters of unit rows, from these first guesses."""
     for _ in range(10):
-        nearest = functional.one_hot((unit @ centres.T).argmax(1), clusters).to(unit.dtype)
+        nearest = functional.one_hot((unit @ centres.T).argmax(1), len(centres)).to(unit.dtype)
         centres = functional.normalize(nearest.T @ unit + 1e-3 * centres)
     return centres
 
