@@ -1,4 +1,4 @@
-"""The PeakVI paper's own checks, repeated on the `fast` preset."""
+"""The PeakVI paper's own checks, repeated on the `fast` preset, and a count of false calls."""
 
 from pathlib import Path
 
@@ -8,11 +8,14 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 import peakscope
-from peakscope.benchmarks.datasets import batch_column, prepare
+from peakscope.benchmarks.datasets import TYPES, batch_column, prepare
+from peakscope.core.analysis.differential import call_peaks
 from peakscope.core.analysis.embedding import nearest_neighbours
 from peakscope.core.analysis.scores import purity
+from peakscope.core.analysis.simulate import Sample, Study, simulate
 from peakscope.core.genome.peaks import parse_peaks
 
+CALL_CELLS = (300, 1000, 3000)
 DROPPED = (0.1, 0.3, 0.5, 0.7, 0.9)
 VARIATIONS: tuple[dict[str, float], ...] = (
     {},
@@ -38,6 +41,7 @@ def tables(folder: Path) -> dict[str, pd.DataFrame]:
         "factors": pd.DataFrame({name: _factors(load(name)) for name in names}).T,
         "dropping": _dropping(load("forebrain")),
         "stability": _stability(load("forebrain")),
+        "calls": pd.DataFrame({f"{cells:,} cells": _calls(cells) for cells in CALL_CELLS}),
     }
 
 
@@ -86,3 +90,16 @@ def _stability(data: anndata.AnnData) -> pd.DataFrame:
             "purity": pure,
         }
     return pd.DataFrame(results).T
+
+
+def _calls(cells: int) -> dict[str, str]:
+    """Calls between two simulated lineages. One is false unless the truth has its sign."""
+    data = simulate(Study(TYPES[:9:3], (Sample("one", cells),), peaks=20_000))
+    table = peakscope.train(data).compare("cell_type", "A1", "B1")
+    weights = data.varm["log_weight"].loc[table["peak"]]
+    false = np.sign(weights["A1"] - weights["B1"]).to_numpy() != np.sign(table["effect"])
+    rules = {
+        "the model alone": call_peaks(table["probability"].to_numpy(), 0.05),
+        "the model and the counts": table["significant"],
+    }
+    return {name: f"{c.sum():,} ({false[c].mean():.1%} false)" for name, c in rules.items()}

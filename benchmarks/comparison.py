@@ -9,12 +9,14 @@ import anndata
 import igraph
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.metrics import adjusted_rand_score
 
 from peakscope.benchmarks.datasets import REAL, prepare
 from peakscope.benchmarks.measure import measure
 from peakscope.core.analysis.embedding import nearest_neighbours
 from peakscope.core.analysis.scores import PURITY_NEIGHBOURS, score_run
+from peakscope.core.models.device import product_dtype
 
 METHODS = {
     "PeakScope": "ours.fast",
@@ -24,7 +26,7 @@ METHODS = {
     "LSI": "peers.lsi",
 }
 SEEDS = (0, 1, 2)
-TIMED_EPOCHS = 3  # of scvi-tools on a simulated set, and of the paper preset on any
+TIMED_EPOCHS = 4  # of scvi-tools and of the paper preset
 RESOLUTIONS = (0.1, 0.2, 0.4, 0.6, 0.8, 1.0, 1.5)
 
 
@@ -57,6 +59,9 @@ def _figures(name: str, folder: Path, threads: int) -> pd.DataFrame:
         table = pd.DataFrame([figures | ({} if epochs else score(z, cells)) for z, figures in runs])
         rows[label] = table.mean()
         rows[label]["validation_loss"] = np.nan if epochs else runs[0][1].get("validation_loss")
+    # Timed apart, so that the peer's long run can share the machine or be kept from an earlier day.
+    timed = measure("peers.scvi_tools", matrix, threads=threads, epochs=TIMED_EPOCHS)[1]
+    rows["scvi-tools"]["epoch_seconds"] = timed["epoch_seconds"]
     rows["paper"] = pd.Series(
         measure("ours.paper", matrix, threads=threads, epochs=TIMED_EPOCHS)[1]
     )
@@ -111,18 +116,20 @@ def _scores(row: pd.Series) -> str:
 
 
 def devices(sets: Sequence[str], folder: Path) -> pd.DataFrame:
-    """Seconds of `fast` on one core and on all, with and without bfloat16 products."""
-    return pd.DataFrame(
-        {
-            f"{precision}, {threads} core{'s' * (threads > 1)}": {
-                name: f"{measure(method, prepare(name, folder), threads=threads)[1]['seconds']:.1f}"
-                for name in ("granja_bmmc", "forebrain", "simulated_medium")
-                if name in sets
-            }
-            for precision, method in {
-                "bfloat16": "ours.fast",
-                "float32": "ours.fast_float32",
-            }.items()
-            for threads in sorted({1, os.cpu_count() or 1})
+    """Seconds of `fast` on one core and on all, in each precision that this CPU has."""
+    methods = {"float32": "ours.fast"}
+    if product_dtype(torch.device("cpu")) == torch.bfloat16:
+        methods = {"bfloat16": "ours.fast", "float32": "ours.fast_float32"}
+
+    def seconds(method: str, name: str, threads: int) -> str:
+        return f"{measure(method, prepare(name, folder), threads=threads)[1]['seconds']:.1f}"
+
+    names = [name for name in ("granja_bmmc", "forebrain", "simulated_medium") if name in sets]
+    columns = {
+        f"{precision}, {threads} core{'s' * (threads > 1)}": {
+            name: seconds(method, name, threads) for name in names
         }
-    )
+        for precision, method in methods.items()
+        for threads in sorted({1, os.cpu_count() or 1})
+    }
+    return pd.DataFrame(columns)

@@ -21,7 +21,7 @@ from peakscope.core.models.trainer import untrained
 
 
 def _inputs(data: anndata.AnnData, **settings: object) -> tuple[Counts, FitSettings]:
-    chosen = FitSettings(batch=batch_column(data), **settings)  # type: ignore[arg-type]
+    chosen = FitSettings(batch=batch_column(data), device="cpu", **settings)  # type: ignore[arg-type]
     return Counts.of(from_anndata(data).data), chosen
 
 

@@ -42,7 +42,6 @@ def scvi_tools(data: anndata.AnnData, seed: int, epochs: int | None) -> Result:
     )
     losses = model.history["reconstruction_loss_validation"].to_numpy(float).ravel()
     return model.get_latent_representation(), {
-        "seconds": len(ends) * quick_epoch(ends),
         "epochs": len(ends),
         "epoch_seconds": quick_epoch(ends),
         "validation_loss": float(losses.min()),

@@ -85,7 +85,9 @@ class Cells:
             for codes in categories
             if codes.max() > 0
         ]
-        self.covariates = torch.cat([self.numbers, *self.categories], 1)
+        spread, mean = torch.std_mean(self.log_depth, correction=0)
+        self.depth = (self.log_depth - mean) / spread.clamp(min=0.01)
+        self.covariates = torch.cat([self.numbers, *self.categories, self.depth], 1)
 
     def put(self, values: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.tensor(values, dtype=dtype).to(self.device)

@@ -18,11 +18,12 @@ PRIOR_CELLS = 10  # a cluster's own slope is shrunk toward the shared one by thi
 EXPLAINED = (0.5, 0.65)
 
 
-def without_depth(points: Tensor, log_depth: Tensor) -> Tensor:
-    """Regress (cells, components) on (cells, 1) within clusters, since types differ in depth."""
-    depth = log_depth - log_depth.mean()
-    if depth.std() < 1e-3:
-        return points
+def without_depth(points: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
+    """Regress (cells, components) on standardised (cells, 1) within clusters.
+
+    Clusters keep it from taking out the differences in depth between types. Return the points, and
+    how much of the correction was made, from 0 to 1.
+    """
     clusters = max(2, min(CLUSTERS, len(points) // 30))
     rest = points - depth * _slope(depth, points)
     for _ in range(2):
@@ -36,10 +37,11 @@ def without_depth(points: Tensor, log_depth: Tensor) -> Tensor:
 
     member = torch.softmax(SHARPNESS * likeness, 1)  # soft, so that no type is torn in two
     offsets = depth - _means(member, depth).T  # (cells, clusters)
-    spread = (member * offsets.square()).sum(0)[:, None] + PRIOR_CELLS * depth.var()
+    spread = (member * offsets.square()).sum(0)[:, None] + PRIOR_CELLS
     rest = rest - depth * (member @ ((member * offsets).T @ rest / spread))
     low, high = EXPLAINED
-    return points.lerp(rest, ((explained - low) / (high - low)).clamp(0, 1))
+    share = ((explained[0] - low) / (high - low)).clamp(0, 1)
+    return points.lerp(rest, share), share
 
 
 def _slope(depth: Tensor, points: Tensor) -> Tensor:

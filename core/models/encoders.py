@@ -58,6 +58,7 @@ class SpectralEncoder(nn.Module):
     """
 
     full_log_depth: Tensor
+    saturation: Tensor  # from 0 to 1: how far depth was taken out of the components
 
     def __init__(self, recipe: Recipe, peaks: int, told: list[slice]) -> None:
         super().__init__()
@@ -69,12 +70,13 @@ class SpectralEncoder(nn.Module):
         self.log_variance = nn.Linear(recipe.hidden + 1, recipe.latent)
         self.factor = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1, bias=False))
         self.register_buffer("full_log_depth", torch.zeros(()))
+        self.register_buffer("saturation", torch.zeros(()))
         self.inputs = self.noise = torch.empty(0)  # of the cells being trained on
 
     def warm_start(self, cells: Cells, fitted: Tensor, by_peak: OpenPeaks) -> None:
         """Start z at the leading axes of the components, with the covariates taken out."""
         points, noise_share = self.spectral.fit(cells, fitted, by_peak)
-        points = without_depth(points, cells.log_depth)
+        points, self.saturation = without_depth(points, cells.depth)
         if cells.numbers.shape[1]:
             numbers = (cells.numbers - cells.numbers.mean(0)).cpu()
             points = points - (numbers @ (numbers.pinverse() @ points.cpu())).to(cells.device)

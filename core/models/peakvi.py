@@ -13,6 +13,8 @@ from .layers import Blocks
 from .likelihood import Terms, Workspace, reconstruction
 from .settings import Recipe
 
+DEPTH_GAIN = 2
+
 
 class Loss(NamedTuple):
     """Both summed over the minibatch."""
@@ -22,7 +24,7 @@ class Loss(NamedTuple):
 
 
 class PeakVI(nn.Module):
-    """Covariates are `numbers` numeric columns, followed by `levels` one-hot ones."""
+    """Covariates are `numbers` numeric columns, then `levels` one-hot ones, then depth."""
 
     def __init__(self, recipe: Recipe, peaks: int, numbers: int, levels: int) -> None:
         super().__init__()
@@ -42,14 +44,18 @@ class PeakVI(nn.Module):
         else:
             self.encoder = PeakEncoder(recipe, peaks, told(encode, encode), told(encode, False))
         self.decoder = Blocks(recipe.latent, recipe.hidden, told(inject or not self.fast, inject))
-        width = recipe.hidden + (recipe.latent + covariates) * self.fast
+        width = recipe.hidden + (recipe.latent + covariates + 1) * self.fast
         self.output = nn.Linear(width, peaks)
         self.region_logits = nn.Parameter(torch.zeros(peaks))
 
     def features(self, z: Tensor, covariates: Tensor) -> Tensor:
         """What the last layer reads: y = sigmoid(output(features))."""
         hidden = self.decoder(z, covariates)
-        return torch.cat([hidden, z, covariates], 1) if self.fast else hidden
+        if not isinstance(self.encoder, SpectralEncoder):
+            return hidden
+        # Where z no longer tells of saturation, depth is a covariate like any other.
+        depth = covariates[:, -1:] * (DEPTH_GAIN * self.encoder.saturation)
+        return torch.cat([hidden, z, covariates[:, :-1], depth], 1)
 
     def loss(self, batch: Minibatch, space: Workspace) -> Loss:
         mean, log_variance, log_cell_factor = self.encoder(batch)

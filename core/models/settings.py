@@ -94,7 +94,7 @@ def _paper(peaks: int, hidden: int | None) -> dict[str, Any]:
 
 def _fast(training_cells: int, batch_size: int | None) -> dict[str, Any]:
     batch_size = batch_size or 128
-    epochs = max(8, ceil(100 / ceil(training_cells / batch_size)))
+    epochs = min(max(ceil(100 / ceil(training_cells / batch_size)), 8), 16)
     return {
         "latent": min(max(round(training_cells**0.5 / 2.5), 16), 32),
         "hidden": 64,

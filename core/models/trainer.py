@@ -40,8 +40,8 @@ Watcher = Callable[[float, list[Epoch]], None]
 def untrained(cells: Cells, recipe: Recipe) -> PeakVI:
     """The model before its first step. Its warm start does not see the validation cells."""
     torch.manual_seed(recipe.seed)
-    numbers = cells.numbers.shape[1]
-    model = PeakVI(recipe, cells.peaks, numbers, cells.covariates.shape[1] - numbers)
+    levels = sum(category.shape[1] for category in cells.categories)
+    model = PeakVI(recipe, cells.peaks, cells.numbers.shape[1], levels)
     model.to(cells.device).warm_start(
         cells, split_cells(cells.count, recipe.validation_share, recipe.seed)[0]
     )

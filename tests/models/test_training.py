@@ -129,6 +129,15 @@ def test_uneven_batches_and_a_rare_type_survive():
     assert scores(latent, data.obs)["batch_enrichment"] < 1.2
 
 
+def test_depth_is_no_axis_of_deep_data():
+    data = simulate(replace(SMALL, samples=(Sample("s", 900),), median_fragments=900))
+    latent, depth = fit_small(data).fitted.latent, np.log(data.X.getnnz(axis=1))
+    for cells in data.obs.groupby("cell_type", observed=True).indices.values():
+        centred = latent[cells] - latent[cells].mean(0)
+        main_axis = np.linalg.svd(centred, full_matrices=False)[0][:, 0]
+        assert abs(np.corrcoef(main_axis, depth[cells])[0, 1]) < 0.6
+
+
 def test_the_fewest_cells_and_empty_ones_train():
     data = small()[:50].copy()
     data.X = data.X.multiply(np.arange(50)[:, None] > 2).tocsr()
