@@ -134,6 +134,8 @@ with st.container(horizontal=True, vertical_alignment="center"):
         f"**{len(called):,}** of {len(table):,} peaks differ, "
         f"at a false discovery rate of {contrast.fdr:g}.",
         width="stretch",
+        help="A peak has to pass the model's test and a test of the observed counts. "
+        "Grey points high in the plot have too few fragments to confirm what the model sees.",
     )
     shown = table if st.toggle("List every tested peak", called.empty) else called
     st.download_button(

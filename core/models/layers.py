@@ -38,9 +38,10 @@ class Blocks(nn.Module):
         super().__init__()
         first = PeakLinear(inputs, hidden) if on_peaks else nn.Linear(inputs, hidden)
         self.linears = nn.ModuleList([first, *(nn.Linear(hidden, hidden) for _ in told[1:])])
+        bounds = [inputs**-0.5] + [hidden**-0.5] * (len(told) - 1)
         self.covariate_weights = nn.ParameterList(
-            torch.empty(columns.stop - columns.start, hidden).uniform_(-1, 1) * fan_in**-0.5
-            for columns, fan_in in zip(told, [inputs] + [hidden] * len(told), strict=False)
+            torch.empty(columns.stop - columns.start, hidden).uniform_(-bound, bound)
+            for columns, bound in zip(told, bounds, strict=True)
         )
         self.told, self.dropout = told, dropout
 
