@@ -7,13 +7,16 @@ import pandas as pd
 
 # The last two integers are the span. Cell Ranger puts the build first when there are two species.
 PEAK_NAME = r"^\s*(?P<chrom>\S+?)[:_\-\s](?P<start>\d{1,12})[:_\-\s](?P<end>\d{1,12})\s*$"
+# Whole numbers as pandas and R write them. A spreadsheet's 1.23457E+08 is rounded, and is refused.
+AS_FLOAT = r"(?<=[:_\-\s])\d+(\.0|(\.\d+)?e\+0\d)(?=[:_\-\s]|$)"
 SPAN = ["chrom", "start", "end"]
 
 
 def parse_peaks(names: Iterable[str]) -> pd.DataFrame:
     """One row per name, with `chrom`, `start` and `end`, all missing where it names no span."""
-    spans = pd.Series(list(names), dtype="string").str.extract(PEAK_NAME)
-    spans = spans.astype({"start": "Int64", "end": "Int64"})
+    text = pd.Series(list(names), dtype="string")
+    text = text.str.replace(AS_FLOAT, lambda number: f"{float(number[0]):.0f}", regex=True)
+    spans = text.str.extract(PEAK_NAME).astype({"start": "Int64", "end": "Int64"})
     # Ensembl's 1, X and MT are UCSC's chr1, chrX and chrM.
     plain = spans["chrom"].str.extract(r"(?i)^(?:chr)?(\d{1,2}|[XYM])T?$")[0]
     spans["chrom"] = ("chr" + plain.str.upper()).fillna(spans["chrom"])

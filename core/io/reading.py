@@ -117,5 +117,4 @@ def _spans_in_columns(features: pd.DataFrame, columns: dict[str, str]) -> pd.Dat
     ]
     if None in found:
         return parse_peaks([""] * len(features))
-    spans = features[found].astype(str).replace(r"\.0$", "", regex=True)
-    return parse_peaks(name_peaks(spans.set_axis(SPAN, axis=1)))
+    return parse_peaks(name_peaks(features[found].set_axis(SPAN, axis=1)))

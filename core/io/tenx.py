@@ -2,6 +2,7 @@
 
 import gzip
 import re
+from itertools import dropwhile
 from pathlib import Path
 
 import h5py
@@ -77,14 +78,18 @@ def _rows(path: Path) -> list[list[str]]:
 
 def _barcodes(path: Path) -> list[str]:
     barcodes = [row[0] for row in _rows(path)]
-    return barcodes[1:] if barcodes and BARCODE_HEADER.fullmatch(barcodes[0]) else barcodes
+
+    def is_heading(text: str) -> bool:
+        return bool(BARCODE_HEADER.fullmatch(text)) or (" " in text and " " not in barcodes[-1])
+
+    return list(dropwhile(is_heading, barcodes))
 
 
 def _features(path: Path) -> pd.DataFrame:
     """From a BED file, a list of peak names, or a table of id, name and feature type."""
     rows = _rows(path)
     for fields in (3, 1):
-        names = [" ".join(row[:fields]) for row in rows]
+        names = [" ".join([field for field in row if field][:fields]) for row in rows]
         located = parse_peaks(names)["chrom"].notna().to_numpy()
         if located.any() and located[located.argmax() :].all() and located.argmax() <= 3:
             return pd.DataFrame(index=names[located.argmax() :])  # below any title and header

@@ -183,3 +183,15 @@ def test_samples_are_not_named_after_cell_rangers_files(tmp_path):
 def test_text_in_a_csv_is_never_a_formula():
     table = pd.DataFrame({"peak": ["=1+1", "chr1:1-2"], "effect": [-0.5, 0.25]})
     assert as_csv(table).decode().splitlines() == ["peak,effect", "'=1+1,-0.5", "chr1:1-2,0.25"]
+
+
+def test_a_folder_as_r_and_spreadsheets_write_it(tmp_path):
+    data = small()[:60, :3].copy()
+    folder = write_tenx_folder(data, tmp_path / "r")
+    (folder / "peaks.bed").write_text(
+        "\tchr1\t1e+05\t100500\n\t1\t2000.0\t2500.0\n\tX\t5\t1.2e+07\n"
+    )
+    (folder / "barcodes.tsv").write_text("\n".join(["Liver cells", "Barcode", *data.obs_names]))
+    found = read_matrix(folder / "matrix.mtx").data
+    assert list(found.var_names) == ["chr1:100000-100500", "chr1:2000-2500", "chrX:5-12000000"]
+    assert found.obs_names.equals(data.obs_names)
