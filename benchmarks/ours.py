@@ -70,7 +70,7 @@ def command(data: anndata.AnnData, seed: int, epochs: int | None) -> Result:
         )
 
     with tempfile.TemporaryDirectory() as folder:
-        project, file = Path(folder, "project"), Path(folder, "data.h5ad")
+        project, file, out = (Path(folder, name) for name in ("project", "in.h5ad", "out.h5ad"))
         data.write_h5ad(file)
         peakscope("import", project, file)
         start = time.perf_counter()
@@ -78,5 +78,5 @@ def command(data: anndata.AnnData, seed: int, epochs: int | None) -> Result:
             "train", project, "--seed", seed, *(["--batch", "batch"] if batch_column(data) else [])
         )
         seconds = time.perf_counter() - start
-        peakscope("export", project, "--out", file)
-        return anndata.read_h5ad(file).obsm["X_latent"], {"seconds": seconds, "peak_gb": None}
+        peakscope("export", project, "--out", out)
+        return anndata.read_h5ad(out).obsm["X_latent"], {"seconds": seconds, "peak_gb": None}

@@ -48,9 +48,9 @@ class Model:
             raise PeakScopeError("The cells of the AnnData object have changed since training.")
         groups = {"a": np.atleast_1d(a).tolist(), "b": np.atleast_1d(b).tolist()}
         contrast = parse_settings(Contrast, {"by": by, **groups, **settings})
-        counts, corrected = self._counts, self._settings.categories
+        counts = self._counts
         found = compare(
-            self._fit.fitted, self._data.obs, counts.peaks.index, counts, contrast, corrected
+            self._fit.fitted, self._data.obs, counts.peaks.index, counts, contrast, self._settings
         )
         for caution in found.cautions:
             warnings.warn(caution, stacklevel=2)

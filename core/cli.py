@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -108,7 +109,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
             sys.exit(launch(**app))
         result = _do(command, options)
-    except (PeakScopeError, Stopped, KeyboardInterrupt, OSError, MemoryError) as error:
+    except (Exception, KeyboardInterrupt) as error:
+        if command == "run" and not isinstance(error, PeakScopeError | Stopped):
+            traceback.print_exc()  # for the job's log
         if as_json:
             print(json.dumps({"error": explain(error)}))
         sys.exit(f"peakscope: {explain(error)}")

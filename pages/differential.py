@@ -50,7 +50,7 @@ def peak_umap(peak: str, view: str) -> go.Figure:
     if view == "Observed":
         values = run.dataset.peak(peak).loc[run.embedding.index].to_numpy()
     else:
-        values = run.fitted.accessibility(slice(None), np.array([run.peaks.get_loc(peak)]))[:, 0]
+        values = run.accessibility(slice(None), np.array([run.peaks.get_loc(peak)]))[:, 0]
     title = "Count" if view == "Observed" else "Probability of being open"
     return umap_by_number(run.embedding, values, f"{title}, {peak}", signal=True)
 

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from peakscope.core.analysis.fit import peak_set_notes
 from peakscope.core.models.device import device_name, pick_device, unused_card_advice
 from peakscope.core.store.dataset import open_dataset
 from peakscope.core.store.jobs import active_job
@@ -23,6 +24,8 @@ st.markdown(
     f"**{len(cells):,}** cells and **{peaks.sum():,}** peaks, "
     f"on **{plain(device_name(pick_device()))}**."
 )
+for note in peak_set_notes(dataset.counts.measured[:, peaks]):
+    st.info(note)
 if advice := unused_card_advice():
     st.warning(advice)
 choice, actions = st.columns([1, 3], vertical_alignment="bottom")
@@ -31,13 +34,11 @@ with choice:
 with st.expander("More settings"):
     settings = choose_more(cells, batch, int(peaks.sum()))
 with actions, st.container(horizontal=True):
-    st.button(
-        "Train again" if ids else "Train PeakVI",
-        type="secondary" if ids else "primary",
-        disabled=busy,
-        on_click=begin,
-        args=(project, "train", settings | {"batch": batch}),
-    )
+    # Not in a callback, whose arguments would miss a number that was typed just before the click.
+    label = "Train again" if ids else "Train PeakVI"
+    if st.button(label, type="secondary" if ids else "primary", disabled=busy):
+        begin(project, "train", settings | {"batch": batch})
+        st.rerun()
     if ids:
         next_step("Next: explore the UMAP", "Explore", project)
 

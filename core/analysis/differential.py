@@ -1,6 +1,5 @@
 """PeakVI's test of differential accessibility between two groups of cells."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,12 +11,13 @@ from ..errors import PeakScopeError
 from .columns import as_groups, column, having
 from .counts import Counts
 from .observed import FEWEST_CELLS, observe
-from .settings import Contrast
+from .settings import Contrast, FitSettings
 
 if TYPE_CHECKING:
     from ..models.fitted import Fitted
 
 DEPTH_STEP = 0.5  # in doublings: the counts are compared between cells this close in depth
+NUMBER_BINS = 8
 LEAST_SHARED = 0.1  # groups whose batches overlap less than this coincide with the batches
 
 
@@ -58,12 +58,12 @@ def compare(
     peaks: pd.Index,
     counts: Counts,
     contrast: Contrast,
-    corrected: Sequence[str],
+    settings: FitSettings,
 ) -> Comparison:
     """Test every peak that both groups measured. A positive effect is more open in A.
 
     `cells` and `peaks` are the model's, in its order, and `counts` holds at least those.
-    `corrected` names the categorical columns whose effects the model took out.
+    `settings` are those that it was trained with.
     """
     a, b = choose_groups(cells, contrast)
     rng = np.random.default_rng(contrast.seed)
@@ -73,11 +73,14 @@ def compare(
     rules = {"either": np.maximum(above, below), "two-sided": above + below, "greater": above}
     probability = rules[contrast.rule]
     finite = probability.clip(0.5 / contrast.pairs, 1 - 0.5 / contrast.pairs)
-    confounders = [name for name in corrected if _coincide(cells[name], a, b)]
-    # Peaks that are often open saturate, so the cell factor alone does not even out depth.
     rows = counts.cells.index.get_indexer(cells.index)
+    batches = {name: cells[name] for name in settings.categories}
+    batches["the peak set"] = pd.Series(counts.panel[rows])
+    numbers = {n: pd.cut(cells[n], NUMBER_BINS, labels=False) for n in settings.numeric_covariates}
+    confounders = [name for name, values in (batches | numbers).items() if _coincide(values, a, b)]
+    # Peaks that are often open saturate, so the cell factor alone does not even out depth.
     depth = pd.Series(np.log2(np.diff(counts.matrix.indptr)[rows] + 1) // DEPTH_STEP)
-    strata = [depth, *(cells[name] for name in corrected if name not in confounders)]
+    strata = [depth, *(values for name, values in batches.items() if name not in confounders)]
     observed = observe(counts, rows, fitted.cell_factor, strata, (a, b)).loc[peaks]
     toward = np.where(mean_a > mean_b, observed["p_more"], observed["p_less"])
     table = pd.DataFrame(

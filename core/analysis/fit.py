@@ -54,6 +54,17 @@ def model_input(counts: Counts, settings: FitSettings) -> Cells:
     )
 
 
+def peak_set_notes(measured: np.ndarray) -> list[str]:
+    """What training does with several (panels, peaks) sets of measured peaks."""
+    if len(measured) < 2:
+        return []
+    return [
+        f"The files have different peaks. Only the {measured.all(0).sum():,} that all of them "
+        "measured place the cells on the UMAP, and differences between the peak sets are taken out "
+        "like a batch. To compare conditions, count all samples on one set of peaks."
+    ]
+
+
 def _codes(cells: pd.DataFrame, name: str) -> np.ndarray:
     groups = as_groups(column(cells, name))
     if len(groups.cat.categories) > min(MOST_GROUPS, len(cells) / 3):

@@ -18,10 +18,16 @@ def read_h5ad(path: Path) -> Reading:
 def from_anndata(data: anndata.AnnData) -> Reading:
     """Take the first of a layer of counts, X and raw that holds whole numbers."""
     notes = []
-    if parse_peaks(data.obs_names[:100])["chrom"].str.startswith("chr").sum() > 50:
+    # Split-pool barcodes such as 01_05_23 read as peaks too, so the columns have their say.
+    rows, columns = (
+        parse_peaks(names[:100])["chrom"].str.startswith("chr").sum()
+        for names in (data.obs_names, data.var_names)
+    )
+    if rows > max(columns, 50):
         data = data.T
         notes.append("The file has peaks as rows, so it was turned.")
-    named = [name for name in data.layers if "count" in name.lower() or name.lower() == "raw"]
+    layers = filter(None, data.layers)  # from anndata 0.13 on, X is among them as None
+    named = [name for name in layers if "count" in name.lower() or name.lower() == "raw"]
     places = [(f"the layer {name}", data.layers[name], data.var) for name in named]
     if data.X is not None:
         places.append(("X", data.X, data.var))

@@ -19,6 +19,7 @@ FOLDER_PART = re.compile(
     r"(?i)(?P<prefix>.*?)(?P<part>matrix(?=\.mtx)|barcodes|peaks|features|genes)"
     r"\.(mtx|tsv|bed|txt|csv)(\.gz)?"
 )
+SEPARATOR = re.compile(r'[\t,;]|" "')
 BARCODE_HEADER = re.compile(r"(?i)(cell)?[ _.]?(barcode|id|name)?s?|x")
 
 
@@ -72,12 +73,14 @@ def _rows(path: Path) -> list[list[str]]:
     with (gzip.open if path.suffix.lower() == ".gz" else open)(
         path, "rt", encoding="utf-8-sig"
     ) as file:
-        rows = [[field.strip().strip('"') for field in re.split("[\t,;]", line)] for line in file]
+        rows = [[field.strip().strip('"') for field in SEPARATOR.split(line)] for line in file]
     return [row for row in rows if any(row) and not row[0].startswith("#")]
 
 
 def _barcodes(path: Path) -> list[str]:
-    barcodes = [row[0] for row in _rows(path)]
+    rows = _rows(path)
+    numbered = [row[1] for row in rows if len(row) > 1 and row[0].isdigit()]  # by R or pandas
+    barcodes = numbered if len(numbered) > len(rows) / 2 else [row[0] for row in rows]
 
     def is_heading(text: str) -> bool:
         return bool(BARCODE_HEADER.fullmatch(text)) or (" " in text and " " not in barcodes[-1])

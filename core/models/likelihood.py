@@ -132,7 +132,7 @@ def with_tensors(
     while True:
         try:
             return work.total([work.block(span, middle) for span in spans(len(terms.bias), width)])
-        except torch.OutOfMemoryError:
-            if width < 256:
+        except RuntimeError as error:  # Apple's GPU has no exception of its own for this
+            if width < 256 or "out of memory" not in str(error):
                 raise
             width //= 2

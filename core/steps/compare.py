@@ -28,7 +28,7 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
     contrast = Contrast(**{f.name: getattr(settings, f.name) for f in fields(Contrast)})
     progress("Comparing the groups")
     found = compare(
-        run.fitted, run.cells(), run.peaks, run.dataset.counts, contrast, record.corrected
+        run.fitted, run.cells(), run.peaks, run.dataset.counts, contrast, record.fit_settings
     )
     id = save_comparison(run, contrast, record.resolution, found)
     if out:

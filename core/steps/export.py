@@ -3,17 +3,20 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 
 from ..analysis.settings import STRICT
+from ..errors import PeakScopeError
 from ..io.write import append_dense_layer
 from ..store.dataset import cell_names, open_dataset
 from ..store.files import atomic, output_path
-from ..store.project import Project
+from ..store.project import Manifest, Project
 from ..store.runs import Run, open_run, run_ids
 from .progress import Progress
 
@@ -30,6 +33,7 @@ class Settings:
 
 def run(project: Project, settings: Settings, progress: Progress) -> dict[str, Any]:
     out, manifest = output_path(settings.out, ".h5ad"), project.read()
+    _spare_input(out, manifest)
     dataset = open_dataset(project, manifest.source_ids)
     progress("Collecting the cells")
     counts = dataset.counts.of_cells(dataset.passing_cells(manifest))
@@ -78,6 +82,16 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
     }
 
 
+def _spare_input(out: Path, manifest: Manifest) -> None:
+    """An imported file holds more than the project took from it, such as other layers."""
+    if out.exists() and any(source.file == out.name for source in manifest.sources):
+        with h5py.File(out) as file:
+            if "uns/peakscope" not in file:
+                raise PeakScopeError(
+                    f"{out.name} was imported, and would be lost. Choose another name."
+                )
+
+
 def _add_run(data: anndata.AnnData, run: Run) -> None:
     """Cells and peaks that the run did not have get missing values."""
     cells, fitted = run.cells(), run.fitted
@@ -102,6 +116,6 @@ def _denoised(
     for start in range(0, len(rows), size):
         progress("Writing denoised accessibility", start / len(rows))
         block = rows[start : start + size]
-        values = run.fitted.accessibility(block, columns)
+        values = run.accessibility(block, columns)
         values[block < 0], values[:, columns < 0] = np.nan, np.nan
         yield slice(start, start + len(block)), values

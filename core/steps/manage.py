@@ -1,5 +1,7 @@
 """Housekeeping that takes no time: projects' names, and removing files and runs."""
 
+from contextlib import suppress
+
 from ..errors import PeakScopeError
 from ..store.files import discard
 from ..store.jobs import active_job
@@ -21,7 +23,10 @@ def rename_project(project: Project, name: str) -> None:
 
 
 def delete_project(project: Project) -> None:
+    from ..store.dataset import close_datasets
+
     _require_idle(project)
+    close_datasets()
     project.delete()
 
 
@@ -65,10 +70,10 @@ def prune_cache(project: Project, manifest: Manifest) -> None:
     from ..store.runs import open_run, run_ids
 
     lists = [manifest.source_ids, *(open_run(project, r).record.sources for r in run_ids(project))]
-    for folder in set(project.folder.glob("cache/[!.]*")) - {
-        cache_folder(project, s) for s in lists
-    }:
-        discard(folder)
+    used = {cache_folder(project, ids) for ids in lists}
+    for folder in set(project.folder.glob("cache/[!.]*")) - used:
+        with suppress(PermissionError):  # Windows keeps files that the app has mapped
+            discard(folder)
 
 
 def _checked(name: str) -> str:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..analysis.columns import column, group_columns, label_column
 from ..analysis.embedding import RESOLUTION, RESOLUTIONS, leiden, nearest_neighbours, umap_layout
-from ..analysis.fit import fit
+from ..analysis.fit import fit, peak_set_notes
 from ..analysis.scores import diagnose, score_run
 from ..analysis.settings import STRICT, FitSettings
 from ..models.device import device_name, pick_device
@@ -71,7 +71,6 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
         created=now(),
         settings=asdict(settings),
         recipe=asdict(result.fitted.model.recipe),
-        corrected=settings.categories,
         sources=manifest.source_ids,
         cells=len(counts.cells),
         peaks=len(counts.peaks),
@@ -104,7 +103,7 @@ def run(project: Project, settings: Settings, progress: Progress) -> dict[str, A
         "clusters": int(clusters.max()),
         "device": device,
         "scores": scores,
-        "notes": record.faults,
+        "notes": record.faults + peak_set_notes(counts.measured),
         "message": f"Trained {id} on {record.cells:,} cells in {seconds:.1f} s, and found "
         f"{clusters.max()} clusters.",
     }

@@ -1,5 +1,6 @@
 """The imported counts, and a cache of them merged, which opens at once however large it is."""
 
+import gc
 import hashlib
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -85,6 +86,12 @@ def open_dataset(project: Project, source_ids: Sequence[str]) -> Dataset:
 @lru_cache(maxsize=4)
 def _opened(folder: Path, made: int) -> Dataset:
     return Dataset(folder)
+
+
+def close_datasets() -> None:
+    """Let go of the mapped files, which Windows would not delete."""
+    _opened.cache_clear()
+    gc.collect()
 
 
 def cache_folder(project: Project, source_ids: Sequence[str]) -> Path:

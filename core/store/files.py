@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,18 @@ def atomic(path: Path) -> Iterator[Path]:
             if file.is_file():
                 with file.open("rb+") as written:
                     os.fsync(written.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     finally:
         discard(draft)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    for _ in range(20):
+        with suppress(PermissionError):  # on Windows, for as long as a page is reading the file
+            draft.replace(path)
+            return
+        time.sleep(0.05)
+    draft.replace(path)
 
 
 @contextmanager

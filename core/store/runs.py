@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from natsort import natsorted
 from scipy import sparse
 
 from ..analysis.columns import as_groups
+from ..analysis.settings import FitSettings, parse_settings
 from ..errors import PeakScopeError
 from .dataset import Dataset, open_dataset
 from .files import atomic, atomic_folder, read_json, write_json
@@ -29,7 +30,6 @@ class RunRecord:
     created: str
     settings: dict[str, Any]
     recipe: dict[str, Any]
-    corrected: list[str]
     sources: list[str]
     cells: int
     peaks: int
@@ -42,6 +42,12 @@ class RunRecord:
     scores: dict[str, float]
     faults: list[str]
     resolution: float  # of the clusters in use
+
+    @property
+    def fit_settings(self) -> FitSettings:
+        return parse_settings(
+            FitSettings, {f.name: self.settings[f.name] for f in fields(FitSettings)}
+        )
 
 
 class Run:
@@ -88,6 +94,15 @@ class Run:
         cells = self._metadata.assign(cell_factor=self.embedding["cell_factor"])
         cells.insert(0, "leiden", as_groups(clusters).array)
         return cells
+
+    def accessibility(self, rows: np.ndarray | slice, columns: np.ndarray) -> np.ndarray:
+        """Denoised values of the run's cells and peaks; missing where a peak was not measured."""
+        counts, values = self.dataset.counts, self.fitted.accessibility(rows, columns)
+        if len(counts.measured) > 1:
+            panel = counts.panel[counts.cells.index.get_indexer(self.embedding.index[rows])]
+            measured = counts.measured[:, counts.peaks.index.get_indexer(self.peaks[columns])]
+            values[~measured[panel]] = np.nan
+        return values
 
     def cautions(self) -> list[str]:
         """Says so if the cells or peaks that pass QC now are not the run's."""

@@ -49,12 +49,13 @@ def show_runs(project: Project, ids: list[str]) -> None:
 
 
 def _row(run: Run, active: str) -> dict[str, object]:
-    record = run.record
+    record, settings = run.record, run.record.fit_settings
+    corrected = [*settings.categories, *settings.numeric_covariates]
+    corrected += ["peak set"] * (len(run.dataset.counts.measured) > 1)
     return {
         "Run": run.id + " (active)" * (run.id == active),
         "Preset": record.recipe["preset"],
-        "Corrected for": ", ".join([*record.corrected, *record.settings["numeric_covariates"]])
-        or "nothing",
+        "Corrected for": ", ".join(corrected) or "nothing",
         "Cells": record.cells,
         "Peaks": record.peaks,
         "Epochs": len(record.history),

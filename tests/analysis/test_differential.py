@@ -97,6 +97,15 @@ def test_nothing_is_called_between_halves_or_batches(study):
     assert not table["significant"].any()
 
 
+def test_groups_that_coincide_with_a_numeric_covariate_are_confounded():
+    data = small()
+    data.obs["day"] = np.where(data.obs["cell_type"] == "B", 3, 14)
+    model = peakscope.train(data, numeric_covariates=["day"])
+    with pytest.warns(UserWarning, match="almost no value of day"):
+        assert model.compare("cell_type", "B", "T")["confounded"].all()
+    assert not model.compare("cell_type", "Mono", "T")["confounded"].any()
+
+
 def test_the_table_follows_the_counts(study):
     data, model = study
     table = model.compare("cell_type", "T").set_index("peak").loc[data.var_names]

@@ -94,7 +94,7 @@ def test_from_upload_to_differential_peaks(source, request, workspace, tmp_path)
     page.goto(address)
     expect(page.get_by_role("heading", name="Runs")).to_be_visible(timeout=LONG)
     run = open_run(project)
-    assert run.record.corrected == ["batch"]
+    assert run.record.settings["batch"] == "batch"
 
     visit(page, "Explore")
     page.get_by_role("slider").press("ArrowLeft")

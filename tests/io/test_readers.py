@@ -195,3 +195,20 @@ def test_a_folder_as_r_and_spreadsheets_write_it(tmp_path):
     found = read_matrix(folder / "matrix.mtx").data
     assert list(found.var_names) == ["chr1:100000-100500", "chr1:2000-2500", "chrX:5-12000000"]
     assert found.obs_names.equals(data.obs_names)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"), [('"","x"', '"{}","{}"'), ('"x"', '"{}" "{}"'), (",0", "{},{}")]
+)
+def test_row_numbers_are_not_barcodes(header, row, tmp_path):
+    folder = write_tenx_folder(DATA, tmp_path / "r")
+    rows = [row.format(*pair) for pair in enumerate(DATA.obs_names, 1)]
+    (folder / "barcodes.tsv").write_text("\n".join([header, *rows]))
+    assert read_matrix(folder / "matrix.mtx").data.obs_names.equals(DATA.obs_names)
+
+
+def test_barcodes_that_look_like_peaks_stay_cells(tmp_path):
+    data = DATA.copy()
+    data.obs_names = [f"01_05_{number + 10}" for number in range(data.n_obs)]
+    found = read_matrix(write_h5ad(data, tmp_path / "split.h5ad")).data
+    assert found.obs_names.equals(data.obs_names)

@@ -63,7 +63,7 @@ def test_a_smaller_block_is_taken_when_memory_runs_out(monkeypatch):
     def scarce(self, span, middle):
         widths.append(span.stop - span.start)
         if widths[-1] > 400:
-            raise torch.OutOfMemoryError
+            raise torch.OutOfMemoryError("CUDA out of memory")
         return block(self, span, middle)
 
     monkeypatch.setattr(likelihood._Pass, "block", scarce)

@@ -107,7 +107,7 @@ def test_two_sided_probabilities():
     data, cells, model, peer = pair(covariates=False, epochs=120)
     contrast = Contrast(by="cell_type", a=("B",), b=("T",), rule="two-sided")
     found = compare(
-        Fitted.of(model, cells), data.obs, data.var_names, Counts.of(data), contrast, []
+        Fitted.of(model, cells), data.obs, data.var_names, Counts.of(data), contrast, FitSettings()
     )
     ours = found.table.set_index("peak").loc[data.var_names]
     theirs = peer.differential_accessibility(

@@ -135,14 +135,23 @@ def test_an_unmeasured_peak_is_missing_and_not_closed(preset, tmp_path):
     result = run_step("compare", project, {"by": "sample", "a": ["x"]})
     assert (result["significant"], result["tested"] <= 1800) == (0, True)
     assert "not tested" in " ".join(result["notes"])
+    assert "Confounded: A and B have almost no value of the peak set" in result["notes"][0]
     assert open_run(project).dataset.peak(data.var_names[0]).isna().sum() == 100
 
-    export(project)
+    denoised = export(project, denoised=True)[:, data.var_names[0]].layers["denoised"]
+    assert np.isnan(denoised).sum() == 100
     add(again := Project(tmp_path / "again"), tmp_path / "out.h5ad")
     assert open_dataset(again, again.read().source_ids).counts.measured.sum(1).tolist() == [
         2400,
         2400,
     ]
+
+
+def test_an_export_does_not_replace_the_imported_file(imported, tmp_path):
+    before = (tmp_path / "small.h5ad").read_bytes()
+    with pytest.raises(PeakScopeError, match="would be lost"):
+        run_step("export", imported, {"out": str(tmp_path / "small.h5ad")})
+    assert (tmp_path / "small.h5ad").read_bytes() == before
 
 
 def test_thresholds_choose_the_cells_and_peaks(imported):
