@@ -59,10 +59,15 @@ def snapatac2(data: anndata.AnnData, seed: int, epochs: int | None) -> Result:
 
 
 def lsi(data: anndata.AnnData, seed: int, epochs: int | None) -> Result:
-    """Signac's recipe: log(TF × IDF × 10,000), then components 2 to 30, standardised."""
+    """Signac's recipe: log(TF × IDF × 10,000), then components 2 to 30, standardised.
+
+    Rows are scaled to length 1, as for cosine distances.
+    """
     start = time.perf_counter()
     weighted = normalize(data.X, "l1")
     idf = data.n_obs / np.maximum(data.X.getnnz(axis=0), 1)
     weighted.data = np.log1p(weighted.data * idf[weighted.indices] * 1e4).astype(np.float32)
     components = randomized_svd(weighted, 30, n_iter=7, random_state=seed)[0]
-    return scale(components[:, 1:]), {"seconds": time.perf_counter() - start}
+    return normalize(scale(components[:, 1:].astype(float))), {
+        "seconds": time.perf_counter() - start
+    }

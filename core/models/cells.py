@@ -13,6 +13,7 @@ from torch.nn import functional
 from .device import THREADS, in_parallel, spans
 
 PARALLEL_ENTRIES = 2**18
+PART_VALUES = 2**18
 
 
 class OpenPeaks:
@@ -27,11 +28,24 @@ class OpenPeaks:
         return cls(*(torch.as_tensor(a).to(device, dtype) for a in (matrix.indptr, matrix.indices)))
 
     def __matmul__(self, dense: Tensor) -> Tensor:
-        dense, rows = dense.contiguous(), len(self.indptr) - 1
-        if not dense.is_cpu or dense.requires_grad or len(self.indices) < PARALLEL_ENTRIES:
-            return self._product(dense)
-        parts = spans(rows, -(-rows // (4 * THREADS)))
-        return torch.cat(in_parallel(lambda part: self._rows(part)._product(dense), parts))
+        if not dense.is_cpu or len(self.indices) < PARALLEL_ENTRIES:
+            return self._product(dense.contiguous())
+        return self.times(dense, dense.new_empty(len(self.indptr) - 1, dense.shape[1]))
+
+    def times(self, dense: Tensor, out: Tensor) -> Tensor:
+        """The product on a CPU, in parts, without a gradient."""
+        dense = dense.detach().contiguous()
+        size = min(-(-len(out) // (4 * THREADS)), PART_VALUES // dense.shape[1])
+        in_parallel(lambda p: out[p].copy_(self._rows(p)._product(dense)), spans(len(out), size))
+        return out
+
+    def transposed(self, width: int) -> "OpenPeaks":
+        """Of a matrix on the CPU that has this many columns."""
+        mask = np.ones(len(self.indices), np.int8) if self.mask is None else self.mask.numpy()
+        arrays = mask, self.indices.numpy(), self.indptr.numpy()
+        turned = sparse.csr_matrix(arrays, (len(self.indptr) - 1, width)).tocsc()
+        indptr, indices, mask = map(torch.as_tensor, (turned.indptr, turned.indices, turned.data))
+        return OpenPeaks(indptr, indices, None if self.mask is None else mask)
 
     def _rows(self, part: slice) -> "OpenPeaks":
         indptr = self.indptr[part.start : part.stop + 1]

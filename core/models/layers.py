@@ -1,5 +1,8 @@
 """Fully connected blocks that can be told a cell's covariates."""
 
+from functools import cached_property
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -17,7 +20,28 @@ class PeakLinear(nn.Module):
         self.bias = nn.Parameter(torch.empty(outputs).uniform_(-bound, bound))
 
     def forward(self, peaks: OpenPeaks) -> Tensor:
-        return peaks @ self.weight + self.bias
+        if not self.weight.is_cpu:
+            return peaks @ self.weight + self.bias
+        return _Summed.apply(peaks, self.weight, self._room) + self.bias
+
+    @cached_property
+    def _room(self) -> Tensor:
+        """For the weight's gradient, at every step: fresh pages cost more than the arithmetic."""
+        return torch.empty_like(self.weight)
+
+
+class _Summed(torch.autograd.Function):
+    """`peaks @ weight`. On a CPU, torch's own gradient for it is several times slower."""
+
+    @staticmethod
+    def forward(ctx: Any, peaks: OpenPeaks, weight: Tensor, room: Tensor) -> Tensor:
+        ctx.peaks, ctx.room = peaks, room
+        return peaks @ weight.detach()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Any:
+        by_peak = ctx.peaks.transposed(len(ctx.room))
+        return None, by_peak.times(gradients[0], ctx.room.detach()), None
 
 
 class Blocks(nn.Module):

@@ -60,7 +60,8 @@ def train(cells: Cells, recipe: Recipe, watch: Watcher | None = None) -> tuple[F
     steps = recipe.epochs * math.ceil(len(training) / recipe.batch_size)
 
     history: list[Epoch] = []
-    best, best_state, step = 0, {}, 0
+    best, step = 0, 0
+    best_state = {name: torch.empty_like(p) for name, p in model.named_parameters()}
     for epoch in range(recipe.epochs):
         model.train()
         total = torch.zeros((), device=cells.device)
@@ -81,7 +82,8 @@ def train(cells: Cells, recipe: Recipe, watch: Watcher | None = None) -> tuple[F
         history.append(Epoch(epoch + 1, *losses, time.perf_counter() - start))
         if history[-1].validation <= history[best].validation:
             best = epoch
-            best_state = {name: p.detach().clone() for name, p in model.named_parameters()}
+            for name, parameter in model.named_parameters():
+                best_state[name].copy_(parameter.detach())
         elif epoch - best >= recipe.patience:
             break
     model.load_state_dict(best_state, strict=False)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from peakscope.core.models import likelihood
-from peakscope.core.models.cells import Cells
+from peakscope.core.models.cells import Cells, OpenPeaks
+from peakscope.core.models.layers import PeakLinear
 from peakscope.core.models.likelihood import Terms, Workspace, with_kernel, with_tensors
 
 
@@ -69,3 +70,16 @@ def test_a_smaller_block_is_taken_when_memory_runs_out(monkeypatch):
     monkeypatch.setattr(likelihood._Pass, "block", scarce)
     check(with_tensors, *problem(20, 1500))
     assert widths[:3] == [1500, 750, 375]
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_sparse_layer_has_the_dense_ones_gradient(masked, device):
+    matrix = sparse.random(30, 200, 0.1, "csr", rng=0)
+    peaks, layer = OpenPeaks.of(matrix, torch.device(device)), PeakLinear(200, 7).to(device)
+    matrix.data = (matrix.data > 0.3 * masked).astype(np.float32)
+    peaks.mask = torch.tensor(matrix.data, device=device) if masked else None
+    dense = torch.tensor(matrix.toarray(), device=device) @ layer.weight + layer.bias
+    found, expected = (
+        torch.autograd.grad(out.square().sum(), layer.weight)[0] for out in (layer(peaks), dense)
+    )
+    torch.testing.assert_close(found, expected)
