@@ -41,8 +41,8 @@ class OpenPeaks:
 
     def transposed(self, width: int) -> "OpenPeaks":
         """Of a matrix on the CPU that has this many columns."""
-        mask = np.ones(len(self.indices), np.int8) if self.mask is None else self.mask.numpy()
-        arrays = mask, self.indices.numpy(), self.indptr.numpy()
+        kept = np.ones(len(self.indices), np.int8) if self.mask is None else self.mask.numpy()
+        arrays = kept, self.indices.numpy(), self.indptr.numpy()
         turned = sparse.csr_matrix(arrays, (len(self.indptr) - 1, width)).tocsc()
         indptr, indices, mask = map(torch.as_tensor, (turned.indptr, turned.indices, turned.data))
         return OpenPeaks(indptr, indices, None if self.mask is None else mask)
