@@ -156,6 +156,7 @@ def test_the_demo_and_the_life_of_a_project(page, workspace):
         page.keyboard.press("Enter")
         settle(page)
     press(page, "Train again")
+    expect(page.get_by_role("button", name="Stop")).to_be_visible()
     page.reload()
     expect(page.get_by_text(re.compile("Training on .* left"))).to_be_visible()
     expect(page.get_by_test_id("stVegaLiteChart")).to_have_count(2)
