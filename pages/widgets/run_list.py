@@ -39,17 +39,18 @@ def show_runs(project: Project, ids: list[str]) -> None:
         others = [id for id in ids if id != left]
         right = st.selectbox("Beside", others, width=180) if others else None
         shown = [runs[id] for id in (left, right) if id]
-        shared = [
-            c for c in colour_columns(shown[0].cells()) if c in colour_columns(shown[-1].cells())
-        ]
+        tables = [run.cells() for run in shown]
+        columns = [colour_columns(cells) for cells in tables]
+        shared = [name for name in columns[0] if name in columns[-1]]
         colour = st.selectbox("Colour by", shared, format_func=title_of, width=240)
-    for run, column in zip(shown, st.columns(len(shown), border=True), strict=True):
-        with column:
-            _details(run, colour, active=run.id == active, wide=len(shown) == 1)
+    for run, cells, side in zip(shown, tables, st.columns(len(shown), border=True), strict=True):
+        with side:
+            _details(run, cells[colour], active=run.id == active, wide=len(shown) == 1)
 
 
 def _row(run: Run, active: str) -> dict[str, object]:
-    record, settings = run.record, run.record.fit_settings
+    record = run.record
+    settings = record.fit_settings
     corrected = [*settings.categories, *settings.numeric_covariates]
     corrected += ["peak set"] * (len(run.dataset.counts.measured) > 1)
     return {
@@ -67,7 +68,7 @@ def _row(run: Run, active: str) -> dict[str, object]:
     }
 
 
-def _details(run: Run, colour: str, *, active: bool, wide: bool) -> None:
+def _details(run: Run, colour: pd.Series, *, active: bool, wide: bool) -> None:
     record = run.record
     with st.container(horizontal=True, vertical_alignment="center"):
         st.markdown(
@@ -83,7 +84,7 @@ def _details(run: Run, colour: str, *, active: bool, wide: bool) -> None:
         st.warning(plain(fault))
     picture, curves = st.columns(2) if wide else (st.container(), st.container())
     with picture:
-        show(coloured_umap(run, run.cells()[colour]), f"umap:{run.id}", 340)
+        show(coloured_umap(run, colour), f"umap:{run.id}", 340)
     with curves:
         show_curves(record.history, 340 if wide else 220)
     with st.expander("Settings"):
